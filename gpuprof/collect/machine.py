@@ -1,7 +1,7 @@
 """The small interface behind which the real machine and the simulated one both stand."""
 
 import enum
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from gpuprof.model.selection import Gpu
@@ -43,6 +43,17 @@ class Memory(NamedTuple):
     free: int
 
 
+class SweepOrders(NamedTuple):
+    marks: Mapping[str, int]
+    """The devices to read, by UUID."""
+    sign: memoryview
+    """Its first item holds a device's mark during that device's call, and otherwise 0."""
+
+
+Sweep = Callable[[], Sequence[tuple[str, Memory | Failure]]]
+"""Reads each device's memory once. It may leave out those that have not changed."""
+
+
 class Holder(NamedTuple):
     pid: int
     used: int | None
@@ -67,7 +78,7 @@ class Driver(Protocol):
 
     def memory(self, uuid: str) -> Memory: ...
 
-    def memory_reader(self, uuid: str) -> Callable[[], Memory]:
+    def memory_sweep(self, orders: SweepOrders) -> Sweep:
         """`memory` for one thread to call at every poll, as cheap as it can be made."""
 
     def holders(self, uuid: str) -> Holders: ...

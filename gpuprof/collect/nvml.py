@@ -8,7 +8,8 @@ from typing import Any
 
 import pynvml
 
-from gpuprof.collect.machine import DriverError, Fault, Holder, Holders, Memory
+from gpuprof.collect.machine import DriverError, Fault, Holder, Holders, Memory, Sweep, SweepOrders
+from gpuprof.collect.sweeps import StructCall, plain_sweep, struct_sweep
 from gpuprof.model.selection import Gpu
 
 _MAX_PID = 2**22
@@ -53,7 +54,7 @@ _FAILURES = {
 @dataclass
 class _Device:
     handles: list[Any]
-    """One for a GPU; for a slice, one for each compute instance."""
+    """One for a GPU; for a slice, one for each compute instance. Sweeps hold on to this list."""
     is_slice: bool = False
     unsupported_lists: set[str] = field(default_factory=set)
 
@@ -82,7 +83,7 @@ class Nvml:
     def describe(self, index: int) -> list[Gpu]:
         handle = _call(pynvml.nvmlDeviceGetHandleByIndex, index)
         uuid = _call(pynvml.nvmlDeviceGetUUID, handle)
-        self._devices.setdefault(uuid, _Device([])).handles = [handle]
+        self._devices.setdefault(uuid, _Device([])).handles[:] = [handle]
         mig_mode = _if_there(pynvml.nvmlDeviceGetMigMode, handle)
         partitioned = bool(mig_mode and mig_mode[0] == pynvml.NVML_DEVICE_MIG_ENABLE)
         gpu = Gpu(index, uuid, _optional(pynvml.nvmlDeviceGetName, handle), None, partitioned)
@@ -102,29 +103,17 @@ class Nvml:
         reserved = info.reserved if self._memory_version else None
         return self._checked(uuid, Memory(info.total, reserved, info.used, info.free))
 
-    def memory_reader(self, uuid: str) -> Callable[[], Memory]:
+    def memory_sweep(self, orders: SweepOrders) -> Sweep:
         # The binding builds a struct at each call and reads its fields through Python code, which
-        # costs several times what the driver does. So keep one of its structs, and compare bytes.
-        device = self._devices[uuid]
-        info = pynvml.c_nvmlMemory_v2_t(version=pynvml.nvmlMemory_v2)
-        pointer, contents = ctypes.byref(info), memoryview(info).tobytes
+        # costs several times what the driver does. So call the library with structs that we keep.
         function = getattr(pynvml.nvmlLib, "nvmlDeviceGetMemoryInfo_v2", None)
-        last_contents, last = b"", Memory(0, None, 0, 0)
-
-        def read() -> Memory:
-            nonlocal last_contents, last
-            if function is None or self._memory_version is None:
-                return self.memory(uuid)
-            if code := function(device.handles[0], pointer):
-                if code in _NO_MEMORY_V2:
-                    return self.memory(uuid)
-                raise _translate(pynvml.NVMLError(code))
-            if contents() != last_contents:
-                last = self._checked(uuid, Memory(info.total, info.reserved, info.used, info.free))
-                last_contents = contents()
-            return last
-
-        return read
+        if function is None or self._memory_version is None:
+            return plain_sweep(orders, self.memory)
+        structs = (pynvml.c_nvmlMemory_v2_t * len(orders.marks))()
+        for struct in structs:
+            struct.version = pynvml.nvmlMemory_v2
+        handles = [self._devices[uuid].handles for uuid in orders.marks]
+        return struct_sweep(orders, StructCall(function, structs, handles, self._memory_in))
 
     def holders(self, uuid: str) -> Holders:
         device = self._devices[uuid]
@@ -193,10 +182,17 @@ class Nvml:
         slices = []
         for members in instances.values():
             (uuid, *aliases), handles = zip(*members, strict=True)
-            self._devices.setdefault(uuid, _Device([], is_slice=True)).handles = list(handles)
+            self._devices.setdefault(uuid, _Device([], is_slice=True)).handles[:] = handles
             name = _optional(pynvml.nvmlDeviceGetName, handles[0])
             slices.append(Gpu(gpu.index, uuid, name, parent=gpu.uuid, aliases=tuple(aliases)))
         return slices
+
+    def _memory_in(self, uuid: str, code: int, info: Any) -> Memory:
+        if code in _NO_MEMORY_V2:
+            return self.memory(uuid)
+        if code:
+            raise _translate(pynvml.NVMLError(code))
+        return self._checked(uuid, Memory(info.total, info.reserved, info.used, info.free))
 
     def _checked(self, uuid: str, memory: Memory) -> Memory:
         if max(memory.total, memory.used, memory.free, memory.reserved or 0) >= 2**62:

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
-from gpuprof.collect.machine import Holder, Holders, Memory
+from gpuprof.collect.machine import Holder, Holders, Memory, Sweep, SweepOrders
+from gpuprof.collect.sweeps import plain_sweep
 from gpuprof.model.selection import Gpu
 from gpuprof.model.sizes import MIB
 from gpuprof.model.snapshot import Event, Process
@@ -70,8 +71,8 @@ class SimulatedDriver:
         free = card.total_bytes - card.reserved_bytes - used
         return Memory(card.total_bytes, card.reserved_bytes, used, free)
 
-    def memory_reader(self, uuid: str) -> Callable[[], Memory]:
-        return lambda: self.memory(uuid)
+    def memory_sweep(self, orders: SweepOrders) -> Sweep:
+        return plain_sweep(orders, self.memory)
 
     def holders(self, uuid: str) -> Holders:
         return Holders([Holder(job.process.pid, size) for job, size in self._running(uuid)])

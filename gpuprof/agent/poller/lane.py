@@ -5,19 +5,17 @@ import os
 import select
 from contextlib import suppress
 
-from gpuprof.agent.poller.vitals import Call
-from gpuprof.collect.machine import Driver, Failure, Memory
+from gpuprof.collect.machine import Failure, Memory
 from gpuprof.model.selection import Gpu
 
 
 class Lane:
     """Times are on the monotonic clock."""
 
-    def __init__(self, gpu: Gpu, driver: Driver) -> None:
+    def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         self.uuid = gpu.key
-        self.read_memory = driver.memory_reader(self.uuid)
-        self.memory_call = Call.MEMORY.on(gpu.index)
+
         # Written by the memory thread.
         self.memory: Memory | Failure | None = None
         self.active_until = -math.inf

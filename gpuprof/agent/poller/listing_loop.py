@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 
 from gpuprof.agent.poller import vitals as slot
 from gpuprof.agent.poller.budget import Budget
@@ -64,7 +65,7 @@ class ListingLoop:
             lane.urgency = max(urgency, lane.urgency)
             self._doorbell.ring()
 
-    def run(self, wake_memory_loop: Doorbell) -> None:
+    def run(self, on_use_changed: Callable[[], None]) -> None:
         survey_due = time.monotonic() + _SURVEY_SECONDS
         while True:
             now = time.monotonic()
@@ -81,8 +82,8 @@ class ListingLoop:
             if lane is not None and ready_at <= now:
                 had_processes = lane.has_processes
                 self._list(lane)
-                if lane.has_processes and not had_processes:
-                    wake_memory_loop.ring()
+                if lane.has_processes != had_processes:
+                    on_use_changed()
             else:
                 self._doorbell.wait(min(survey_due, ready_at) - time.monotonic())
 

@@ -45,13 +45,13 @@ def _serve(channel: Channel, vitals: memoryview) -> None:
 
     survey = Survey(driver, channel, vitals)
     listing = ListingLoop(driver, table, survey, orders.pace, channel, vitals)
-    memory = MemoryLoop(orders.pace, channel, vitals, listing.note_change, survey.send_xids)
+    memory = MemoryLoop(driver, orders.pace, channel, vitals, listing.note_change, survey.send_xids)
     vitals[slot.READER_CALL] = Call.NONE
     _start_thread(channel, memory.run)
     indices = range(max(driver.gpu_count, orders.expected_gpus))
     mine = [index for index in indices if index not in orders.skipped_indices]
     survey.describe(mine if orders.only_index is None else [orders.only_index], always_report=True)
-    _start_thread(channel, lambda: listing.run(memory.doorbell))
+    _start_thread(channel, lambda: listing.run(memory.regroup_soon))
 
     watch: Watch
     for watch in messages:
@@ -59,9 +59,9 @@ def _serve(channel: Channel, vitals: memoryview) -> None:
             gpu for gpus in survey.described.values() if isinstance(gpus, list) for gpu in gpus
         }
         lanes = {lane.gpu: lane for lane in memory.lanes}
-        listing.lanes = [lanes.get(gpu) or Lane(gpu, driver) for gpu in watch.gpus if gpu in known]
+        listing.lanes = [lanes.get(gpu) or Lane(gpu) for gpu in watch.gpus if gpu in known]
         memory.lanes = listing.lanes
-        memory.doorbell.ring()
+        memory.regroup_soon()
 
 
 def _messages(channel: Channel) -> Iterator[Any]:
