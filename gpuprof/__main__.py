@@ -14,6 +14,7 @@ def program() -> None:
         _quick_snapshot()
     if command == "agent":
         _use_one_heap()
+        _fork_poller()
     # Replays and imports make millions of small values and no cycles; collecting costs a tenth.
     gc.set_threshold(20_000)
     from gpuprof.cli.main import main
@@ -23,13 +24,17 @@ def program() -> None:
 
 def _quick_snapshot() -> None:
     gc.disable()
+    _fork_poller()
+    from gpuprof.cli.main import main
+
+    os._exit(main())  # it has flushed its output
+
+
+def _fork_poller() -> None:
     from gpuprof.agent.launch import fork_early
 
     with suppress(OSError):  # the ordinary start then says what is wrong
         fork_early()
-    from gpuprof.cli.main import main
-
-    os._exit(main())  # it has flushed its output
 
 
 def _use_one_heap() -> None:

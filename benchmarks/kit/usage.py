@@ -1,11 +1,13 @@
 """What a running program and its children use."""
 
+import re
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-from gpuprof.model.sizes import MIB
+from gpuprof.model.sizes import KIB, MIB
 
 
 class Usage(NamedTuple):
@@ -38,10 +40,13 @@ def _cpu_seconds(processes: list[psutil.Process]) -> float:
 
 
 def _bytes_alone(processes: list[psutil.Process]) -> int:
-    """Each process's own pages, and each file's pages once."""
+    """The processes' own pages, and each file's pages, once."""
     own, of_files = 0, dict[str, int]()
     for process in processes:
+        shares = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
+        own += int(re.search(r"Pss_Anon: *(\d+)", shares)[1]) * KIB
         for region in process.memory_maps():
-            own += region.anonymous
-            of_files[region.path] = max(of_files.get(region.path, 0), region.rss - region.anonymous)
+            if not region.path.endswith("nvml-state"):  # the stand-in's, not the program's
+                size = region.rss - region.anonymous
+                of_files[region.path] = max(of_files.get(region.path, 0), size)
     return own + sum(of_files.values())

@@ -3,6 +3,7 @@
 It shares no stream and no terminal with us, so one that is stuck holds no pipeline open.
 """
 
+import gc
 import os
 import signal
 import socket
@@ -56,11 +57,12 @@ def launch() -> Launched:
 def fork_early() -> None:
     """Have the next child load its libraries while this process loads its own.
 
-    That halves the time of `gpuprof snapshot`. It is safe only at the start of the program, with
-    no thread running and the driver not opened.
+    That halves the time of `gpuprof snapshot`, and lets an agent share memory with its child. It
+    is safe only at the start of the program, with no thread running and the driver not opened.
     """
     for module in _NEEDED_BY_BOTH:
         __import__(module)
+    gc.freeze()  # a collection would write to every shared page
     _forked_early.append(_launch(forked=True))
 
 
