@@ -1,7 +1,6 @@
 """Sizes, as people type them and as gpuprof prints them."""
 
 import re
-from decimal import Decimal
 
 from gpuprof.model.errors import UsageError
 
@@ -12,11 +11,14 @@ GIB = 2**30
 
 def parse_size(text: str) -> int:
     """The bytes in `512MiB` or `2G`, which are binary, or in `2GB`, which is decimal."""
-    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?)\s*(?:([kmgt])(i?b?)|b?)", text.strip().lower())
+    match = re.fullmatch(
+        r"(\d{1,18})(?:\.(\d{1,99}))?\s*(?:([kmgt])(i?b?)|b?)", text.strip().lower()
+    )
     if match:
-        number, prefix, suffix = match.groups()
+        whole, decimals, prefix, suffix = match.groups("")
         power = "kmgt".index(prefix) + 1 if prefix else 0
-        if size := int(Decimal(number) * (1000 if suffix == "b" else 1024) ** power):
+        unit: int = (1000 if suffix == "b" else 1024) ** power
+        if size := int(whole + decimals) * unit // int(10 ** len(decimals)):
             return size
     raise UsageError(f"'{text}' is not a size above zero: write it like 512MiB, 2G or 2GB")
 
