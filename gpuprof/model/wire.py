@@ -47,7 +47,8 @@ class StreamEncoder:
         for device in snapshot.devices:
             known = self._encoded.get(device.id)
             if known is None or known[0] is not device:
-                message = pb.Snapshot(devices={device.id: device_to_proto(device)})
+                message = pb.Snapshot()
+                fill_device(message.devices[device.id], device)
                 known = self._encoded[device.id] = device, serialized(message)
             parts.append(known[1])
         parts.append(serialized(snapshot_to_proto(evolve(snapshot, devices=()))))
@@ -73,14 +74,20 @@ class StreamDecoder:
 
 
 def snapshot_to_proto(snapshot: Snapshot) -> pb.Snapshot:
-    return pb.Snapshot(
-        devices={device.id: device_to_proto(device) for device in snapshot.devices},
-        time_micros=snapshot.time_micros,
-        simulated=snapshot.simulated,
-        sequence=snapshot.sequence,
-        events=map(event_to_proto, snapshot.events),
-        **_known(snapshot, _SNAPSHOT_FIELDS),
-    )
+    return fill_snapshot(pb.Snapshot(), snapshot)
+
+
+def fill_snapshot(message: pb.Snapshot, snapshot: Snapshot) -> pb.Snapshot:
+    """Fills an empty message in place, as one that is handed to its parent gets copied."""
+    message.time_micros = snapshot.time_micros
+    message.simulated = snapshot.simulated
+    message.sequence = snapshot.sequence
+    _copy_known(message, snapshot, _SNAPSHOT_FIELDS)
+    for device in snapshot.devices:
+        fill_device(message.devices[device.id], device)
+    if snapshot.events:
+        message.events.extend(map(event_to_proto, snapshot.events))
+    return message
 
 
 def snapshot_from_proto(message: pb.Snapshot) -> Snapshot:
@@ -98,19 +105,18 @@ def snapshot_from_proto(message: pb.Snapshot) -> Snapshot:
     )
 
 
-def device_to_proto(device: Device) -> pb.Device:
-    return pb.Device(
-        device_id=device.id,
-        resources={
-            process.pid: process_to_proto(process, device.used_bytes, place)
-            for place, process in enumerate(device.processes)
-        },
-        memory=[_memory_to_proto(device, device.used_bytes)],
-        capacity_bytes=device.total_bytes,
-        processes_complete=device.processes_complete,
-        field_errors=device.field_errors,
-        **_known(device, _DEVICE_FIELDS),
-    )
+def fill_device(message: pb.Device, device: Device) -> pb.Device:
+    message.device_id = device.id
+    message.processes_complete = device.processes_complete
+    if device.total_bytes is not None:
+        message.capacity_bytes = device.total_bytes
+    if device.field_errors:
+        message.field_errors.update(device.field_errors)
+    _copy_known(message, device, _DEVICE_FIELDS)
+    _fill_memory(message.memory.add(), device, device.used_bytes)
+    for place, process in enumerate(device.processes):
+        fill_process(message.resources[process.pid], process, device.used_bytes, place)
+    return message
 
 
 def device_from_proto(message: pb.Device) -> Device:
@@ -126,15 +132,17 @@ def device_from_proto(message: pb.Device) -> Device:
     )
 
 
-def process_to_proto(
-    process: Process, device_used_bytes: int | None = None, place: int = 0
+def process_to_proto(process: Process) -> pb.Resource:
+    return fill_process(pb.Resource(), process)
+
+
+def fill_process(
+    message: pb.Resource, process: Process, device_used_bytes: int | None = None, place: int = 0
 ) -> pb.Resource:
-    message = pb.Resource(
-        resource_id=process.pid,
-        sort_index=place,
-        memory=[_memory_to_proto(process, device_used_bytes)],
-        **_known(process, _PROCESS_FIELDS),
-    )
+    message.resource_id = process.pid
+    message.sort_index = place
+    _copy_known(message, process, _PROCESS_FIELDS)
+    _fill_memory(message.memory.add(), process, device_used_bytes)
     if process.allocator is not None:
         probed_wire.add_allocator(message, process.allocator, device_used_bytes)
     return message
@@ -151,12 +159,13 @@ def process_from_proto(message: pb.Resource) -> Process:
 
 
 def event_to_proto(event: Event) -> pb.Event:
-    return pb.Event(
+    message = pb.Event(
         kind=event.kind,
         dump=None if event.oom is None else probed_wire.oom_to_proto(event.oom),
         span=None if event.span is None else probed_wire.span_to_proto(event.span),
-        **_known(event, _EVENT_FIELDS),
     )
+    _copy_known(message, event, _EVENT_FIELDS)
+    return message
 
 
 def event_from_proto(message: pb.Event) -> Event:
@@ -183,14 +192,18 @@ def checked_time(micros: int) -> int:
     return micros
 
 
-def _memory_to_proto(holder: Device | Process, device_used: int | None) -> AllocatorMemoryUsed:
-    return AllocatorMemoryUsed(
-        allocator_name=_DRIVER_VIEW,
-        total_bytes=holder.growth_bytes,
-        peak_bytes=holder.peak_bytes,
-        live_bytes=holder.used_bytes,
-        allocator_bytes_in_use=device_used,
-    )
+def _fill_memory(
+    message: AllocatorMemoryUsed, holder: Device | Process, device_used: int | None
+) -> None:
+    message.allocator_name = _DRIVER_VIEW
+    if holder.growth_bytes is not None:
+        message.total_bytes = holder.growth_bytes
+    if holder.peak_bytes is not None:
+        message.peak_bytes = holder.peak_bytes
+    if holder.used_bytes is not None:
+        message.live_bytes = holder.used_bytes
+    if device_used is not None:
+        message.allocator_bytes_in_use = device_used
 
 
 def _memory_from_proto(message: pb.Device | pb.Resource) -> dict[str, Any]:
@@ -204,8 +217,11 @@ def _memory_from_proto(message: pb.Device | pb.Resource) -> dict[str, Any]:
     }
 
 
-def _known(value: object, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: known for name in names if (known := getattr(value, name)) is not None}
+def _copy_known(message: Message, value: object, names: tuple[str, ...]) -> None:
+    known = value.__dict__
+    for name in names:
+        if known[name] is not None:
+            setattr(message, name, known[name])
 
 
 def _present(message: Message, names: tuple[str, ...]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Messages in a stream: each one follows its length, as a varint."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 # protobuf has a public form of these only from 5.28 on, and that one has no size limit.
@@ -10,6 +11,7 @@ from google.protobuf.message import Message
 
 MAX_MESSAGE_BYTES = 16 * 2**20
 _MAX_PREFIX_BYTES = 5
+_prefix_of: Callable[[int], bytes] = functools.lru_cache(maxsize=512)(_VarintBytes)
 
 
 class Readable(Protocol):
@@ -34,8 +36,7 @@ def delimited(message: Message) -> bytes:
 
 
 def with_length(body: bytes) -> bytes:
-    prefix: bytes = _VarintBytes(len(body))
-    return prefix + body
+    return _prefix_of(len(body)) + body
 
 
 def read_delimited(stream: Readable) -> Iterator[bytes]:

@@ -1,29 +1,47 @@
 """A snapshot as the difference from the one before.
 
-The writer replays each difference as a reader will, and stores the whole device or process when
-the result is not exact. So whatever the snapshots hold, they come back equal.
+The writer works out what a reader will make of each difference, and stores the whole device or
+process when that is not exact. So whatever the snapshots hold, they come back equal.
+
+Both work on the values' fields as dictionaries, which copy and compare at a fraction of the cost.
 """
+
+from typing import Any
 
 from gpuprof.model import wire
 from gpuprof.model.probed import ALLOCATOR_FIGURES, Allocator
 from gpuprof.model.probed_wire import source_line_from_proto, source_line_to_proto
-from gpuprof.model.snapshot import Device, Process, Snapshot, evolve, largest_first, with_use
+from gpuprof.model.snapshot import Device, Process, Snapshot, evolve, largest_first
 from gpuprof.proto import recording_pb2 as pb
+
+_Fields = dict[str, Any]
 
 
 def difference(old: Snapshot, new: Snapshot) -> pb.Record | None:
     """A Change or Heartbeat that turns old into new, or None if that takes a Keyframe."""
-    elapsed = new.time_micros - old.time_micros
-    if elapsed < 0 or new.sequence != old.sequence + 1 or _frame_of(old) != _frame_of(new):
+    time = new.time_micros
+    if (
+        time < old.time_micros
+        or new.sequence != old.sequence + 1
+        or len(new.devices) != len(old.devices)
+        or new.host != old.host
+        or new.driver != old.driver
+        or new.simulated != old.simulated
+        or new.error != old.error
+    ):
         return None
     record = pb.Record()
-    for place, (before, after) in enumerate(zip(old.devices, new.devices, strict=True)):
-        if before is not after and before != after:
-            change = record.change.devices.add(device_id=place)
-            _describe_device(change, before, after, new.time_micros)
+    change = record.change
+    changed = False
+    for place, after in enumerate(new.devices):
+        before = old.devices[place]
+        if before is not after and before.__dict__ != after.__dict__:
+            _describe_device(change.devices.add(), place, before, after, time)
+            changed = True
     if new.events:
-        record.change.events.extend(map(wire.event_to_proto, new.events))
-    (record.change if record.HasField("change") else record.heartbeat).elapsed_micros = elapsed
+        change.events.extend(map(wire.event_to_proto, new.events))
+        changed = True
+    (change if changed else record.heartbeat).elapsed_micros = time - old.time_micros
     return record
 
 
@@ -48,23 +66,38 @@ def apply_heartbeat(old: Snapshot, heartbeat: pb.Heartbeat) -> Snapshot:
     return evolve(old, time_micros=time, sequence=old.sequence + 1, events=())
 
 
-def _frame_of(snapshot: Snapshot) -> tuple[object, ...]:
-    return snapshot.host, snapshot.driver, snapshot.simulated, snapshot.error, len(snapshot.devices)
+def _set_use(fields: _Fields, used: int) -> None:
+    """What follows from a new use is part of the format: recordings leave it out."""
+    before, peak = fields["used_bytes"], fields["peak_bytes"] or 0
+    if before is not None and fields.get("free_bytes") is not None:
+        fields["free_bytes"] += before - used
+    increase = used - (before or 0)
+    fields["used_bytes"] = used
+    fields["peak_bytes"] = used if used > peak else peak
+    fields["growth_bytes"] = (fields["growth_bytes"] or 0) + (increase if increase > 0 else 0)
 
 
-def _describe_device(change: pb.DeviceChange, old: Device, new: Device, time: int) -> None:
-    for name in ("used_bytes", "utilization", "unattributed_bytes"):
-        if (value := getattr(new, name)) is not None and value != getattr(old, name):
-            setattr(change, name, value)
-    change.listed = new.processes_time_micros == time
-    # Processes are checked one by one, so they need not be replayed here as well.
-    if _apply_figures(old, change, time, new.processes) == new:
-        if new.processes is not old.processes:
-            _describe_processes(change, old.processes, new.processes)
-    else:
-        change.CopyFrom(
-            pb.DeviceChange(device_id=change.device_id, whole=wire.device_to_proto(new))
-        )
+def _describe_device(
+    change: pb.DeviceChange, place: int, old: Device, new: Device, time: int
+) -> None:
+    replayed = old.__dict__.copy()
+    if (used := new.used_bytes) != old.used_bytes and used is not None:
+        change.used_bytes = used
+        _set_use(replayed, used)
+    if (utilization := new.utilization) != old.utilization and utilization is not None:
+        change.utilization = replayed["utilization"] = utilization
+    if (rest := new.unattributed_bytes) != old.unattributed_bytes and rest is not None:
+        change.unattributed_bytes = replayed["unattributed_bytes"] = rest
+    if new.processes_time_micros == time:
+        change.listed, replayed["processes_time_micros"] = True, time
+    replayed["processes"] = new.processes  # they are checked one by one
+    if replayed != new.__dict__:
+        change.Clear()
+        wire.fill_device(change.whole, new)
+    elif new.processes is not old.processes:
+        _describe_processes(change, old.processes, new.processes)
+    if place:
+        change.device_id = place
 
 
 def _describe_processes(
@@ -73,22 +106,26 @@ def _describe_processes(
     remaining = {process.pid: process for process in old}
     for process in new:
         before = remaining.pop(process.pid, None)
-        if before is process or before == process:
-            continue
-        if before is not None and (moved := _process_change(before, process)) is not None:
-            change.processes.append(moved)
-        else:
-            change.whole_processes.append(wire.process_to_proto(process))
-    change.ended.extend(remaining)
+        if before is None:
+            wire.fill_process(change.whole_processes.add(), process)
+        elif before is not process and before.__dict__ != process.__dict__:
+            _describe_process(change, before, process)
+    if remaining:
+        change.ended.extend(remaining)
 
 
-def _process_change(old: Process, new: Process) -> pb.ProcessChange | None:
-    change = pb.ProcessChange(pid=new.pid)
-    if new.used_bytes is not None and new.used_bytes != old.used_bytes:
-        change.used_bytes = new.used_bytes
+def _describe_process(device_change: pb.DeviceChange, old: Process, new: Process) -> None:
+    change, replayed = device_change.processes.add(), old.__dict__.copy()
+    change.pid = new.pid
+    if (used := new.used_bytes) != old.used_bytes and used is not None:
+        change.used_bytes = used
+        _set_use(replayed, used)
     if old.allocator is not None and new.allocator is not None:
         _describe_allocator(change.allocator, old.allocator, new.allocator)
-    return change if _apply_to_process(old, change) == new else None
+        replayed["allocator"] = _apply_to_allocator(old.allocator, change.allocator)
+    if replayed != new.__dict__:
+        del device_change.processes[-1]
+        wire.fill_process(device_change.whole_processes.add(), new)
 
 
 def _describe_allocator(change: pb.AllocatorChange, old: Allocator, new: Allocator) -> None:
@@ -99,30 +136,22 @@ def _describe_allocator(change: pb.AllocatorChange, old: Allocator, new: Allocat
         change.source_lines.extend(map(source_line_to_proto, new.source_lines))
 
 
-def _apply_to_device(device: Device, change: pb.DeviceChange, time: int) -> Device:
+def _apply_to_device(old: Device, change: pb.DeviceChange, time: int) -> Device:
     if change.HasField("whole"):
         return wire.device_from_proto(change.whole)
-    processes = device.processes
-    if change.processes or change.whole_processes or change.ended:
-        processes = _apply_to_processes(processes, change)
-    return _apply_figures(device, change, time, processes)
-
-
-def _apply_figures(
-    device: Device, change: pb.DeviceChange, time: int, processes: tuple[Process, ...]
-) -> Device:
-    updates: dict[str, object] = {"processes": processes}
+    device = evolve(old)
+    fields = device.__dict__
+    if change.HasField("used_bytes"):
+        _set_use(fields, change.used_bytes)
     if change.HasField("utilization"):
-        updates["utilization"] = change.utilization
+        fields["utilization"] = change.utilization
     if change.HasField("unattributed_bytes"):
-        updates["unattributed_bytes"] = change.unattributed_bytes
+        fields["unattributed_bytes"] = change.unattributed_bytes
     if change.listed:
-        updates["processes_time_micros"] = time
-    if not change.HasField("used_bytes"):
-        return evolve(device, **updates)
-    if device.free_bytes is not None and device.used_bytes is not None:
-        updates["free_bytes"] = device.free_bytes + device.used_bytes - change.used_bytes
-    return with_use(device, change.used_bytes, **updates)
+        fields["processes_time_micros"] = time
+    if change.processes or change.whole_processes or change.ended:
+        fields["processes"] = _apply_to_processes(old.processes, change)
+    return device
 
 
 def _apply_to_processes(old: tuple[Process, ...], change: pb.DeviceChange) -> tuple[Process, ...]:
@@ -136,10 +165,17 @@ def _apply_to_processes(old: tuple[Process, ...], change: pb.DeviceChange) -> tu
     return largest_first(processes.values())
 
 
-def _apply_to_process(process: Process, change: pb.ProcessChange) -> Process:
-    if process.allocator is not None and change.HasField("allocator"):
-        updates = {field.name: value for field, value in change.allocator.ListFields()}
-        if lines := change.allocator.source_lines:
-            updates["source_lines"] = tuple(map(source_line_from_proto, lines))
-        process = evolve(process, allocator=evolve(process.allocator, **updates))
-    return with_use(process, change.used_bytes) if change.HasField("used_bytes") else process
+def _apply_to_process(old: Process, change: pb.ProcessChange) -> Process:
+    process = evolve(old)
+    if change.HasField("used_bytes"):
+        _set_use(process.__dict__, change.used_bytes)
+    if old.allocator is not None and change.HasField("allocator"):
+        process.__dict__["allocator"] = _apply_to_allocator(old.allocator, change.allocator)
+    return process
+
+
+def _apply_to_allocator(old: Allocator, change: pb.AllocatorChange) -> Allocator:
+    updates = {field.name: value for field, value in change.ListFields()}
+    if lines := change.source_lines:
+        updates["source_lines"] = tuple(map(source_line_from_proto, lines))
+    return evolve(old, **updates)

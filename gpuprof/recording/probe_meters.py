@@ -40,10 +40,10 @@ class AllocatorMeters:
 
     def add_to(self, summary: pb.ProcessSummary, end: int) -> None:
         summary.allocator = self._latest.name
-        summary.allocated.CopyFrom(self._allocated.series(end))
-        summary.reserved.CopyFrom(self._reserved.series(end))
+        self._allocated.fill(summary.allocated, end)
+        self._reserved.fill(summary.reserved, end)
         for name, meter in self._lines.items():
-            summary.source_lines.add(name=name, live=meter.series(end))
+            meter.fill(summary.source_lines.add(name=name).live, end)
 
 
 class SpanTally:

@@ -1,7 +1,7 @@
 """Replays one segment. It yields only what checksums and an unbroken run of frames vouch for."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -20,9 +20,6 @@ from gpuprof.recording.directory import is_growing
 from gpuprof.recording.frames import FrameReader
 
 LONGEST_SILENCE = 31 * DAY  # a figure that is held costs a row of summary for each minute
-
-# A frame whose last bytes lack this cannot end in a SegmentEnd.
-_END_TAG, _END_BYTES = pb.Record(end=pb.SegmentEnd()).SerializeToString()[:1], 16
 
 
 class Loss(NamedTuple):
@@ -55,19 +52,30 @@ class SegmentReader:
     def read(self) -> Iterator[Snapshot | Loss]:
         """Yield what the file holds now. Call again for more, until `finished`."""
         growing = is_growing(self._file)
+        unread: Iterator[bytes] = iter(())
         for content in self._frames.read(growing=growing):
-            try:
-                if content is None:
-                    raise DecodeError
-                yield from self._replay(content)
-            except (DecodeError, FramingError, LookupError, UsageError):
+            unread = read_delimited(io.BytesIO(content or b""))
+            if content is None or not (yield from self._replay_if_sound(unread, skim=True)):
+                unread = iter(())
                 yield self._lose(f"{self._path.name} is damaged")
+        # What was skimmed over in the last frame may hold the SegmentEnd.
+        if not (yield from self._replay_if_sound(unread, skim=False)):
+            yield self._lose(f"{self._path.name} is damaged")
         self.finished = self._closed or not growing
         if self.finished and not self._closed:
             yield self._lose(f"{self._path.name} is cut short, or its agent was killed")
 
-    def _replay(self, content: bytes) -> Iterator[Snapshot | Loss]:
-        for body in read_delimited(io.BytesIO(content)):
+    def _replay_if_sound(
+        self, records: Iterator[bytes], *, skim: bool
+    ) -> Generator[Snapshot | Loss, None, bool]:
+        try:
+            yield from self._replay(records, skim)
+        except (DecodeError, FramingError, LookupError, UsageError):
+            return False
+        return True
+
+    def _replay(self, records: Iterator[bytes], skim: bool) -> Iterator[Snapshot | Loss]:
+        for body in records:
             record = pb.Record.FromString(body)
             kind = record.WhichOneof("kind")
             if kind == "frame":
@@ -95,7 +103,7 @@ class SegmentReader:
                 self._state = apply_heartbeat(self._state, record.heartbeat)
                 self._advance(self._state.time_micros)
                 yield self._state
-            elif kind in ("change", "heartbeat") and _END_TAG not in content[-_END_BYTES:]:
+            elif skim and kind in ("change", "heartbeat"):
                 return  # keyframes open their frames, so the rest is of no use while seeking
 
     def _start_from(self, keyframe: pb.Keyframe) -> Iterator[Snapshot]:

@@ -6,7 +6,7 @@ from typing import IO
 
 from gpuprof.model.options import GPUOptions
 from gpuprof.proto import recording_pb2 as pb
-from gpuprof.proto.framing import delimited, serialized
+from gpuprof.proto.framing import serialized, with_length
 from gpuprof.recording.directory import open_private
 from gpuprof.recording.frames import compress_frame
 from gpuprof.recording.layout import Segment
@@ -16,11 +16,12 @@ from gpuprof.recording.summarizer import Summarizer
 class SegmentWriter:
     def __init__(self, name: Segment, file: IO[bytes], options: GPUOptions) -> None:
         self.name = name
+        self.limit_micros = name.limit_micros
         self.size = 0
         self.pending = bytearray()
         self.summarizer = Summarizer(options)
         self._file = file
-        self._frames = 0
+        self._frame_start = pb.Record(frame=pb.FrameStart(number=0))
         self._summary_size = 0
 
     @property
@@ -29,17 +30,17 @@ class SegmentWriter:
 
     def add(self, record: pb.Record) -> None:
         if not self.pending:
-            self.pending += delimited(pb.Record(frame=pb.FrameStart(number=self._frames)))
-        self.pending += delimited(record)
+            self.pending += with_length(self._frame_start.SerializeToString())
+        self.pending += with_length(record.SerializeToString())
 
     def flush(self) -> None:
         """Write what is pending as one frame."""
-        frame = compress_frame(bytes(self.pending))
+        frame = compress_frame(self.pending)
         written = 0
         while written < len(frame):
             written += self._file.write(frame[written:])
         self.size += written
-        self._frames += 1
+        self._frame_start.frame.number += 1
         self.pending.clear()
 
     def sync(self) -> None:

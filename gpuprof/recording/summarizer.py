@@ -19,6 +19,9 @@ from gpuprof.recording.probe_meters import AllocatorMeters, SpanTally
 SUMMARY_VERSION = 1
 
 _RETURN_MICROS = 10 * SECOND
+_NO_FIGURES = dict.fromkeys(
+    ("used_bytes", "free_bytes", "unattributed_bytes", "utilization", "processes_time_micros")
+)
 
 
 class Summarizer:
@@ -29,6 +32,7 @@ class Summarizer:
         self._latest: Snapshot | None = None
         self._devices: dict[str | int | None, _DeviceMeters] = {}
         self._present: list[_DeviceMeters] = []
+        self._past: set[_ProcessMeter] = set()
         self._observed: list[list[int]] = []
         self._in_gap = True
         self._events: list[pb.TimedEvent] = []
@@ -48,13 +52,14 @@ class Summarizer:
             if device is not meters.device:
                 if _key(device) != meters.key:
                     self._rearrange(snapshot)
-                self._present[place].update(device, time)
+                    meters = self._present[place]
+                meters.update(device, time)
         for event in snapshot.events:
             self._add_event(event, time)
 
     def past_processes(self) -> int:
         """How many it remembers that are no longer listed."""
-        return sum(meters.past_processes() for meters in self._devices.values())
+        return len(self._past)
 
     def hold_until(self, time: int) -> None:
         """The latest snapshot is known to have held until this time."""
@@ -72,16 +77,18 @@ class Summarizer:
         if self._latest is None:
             return pb.Summary(version=SUMMARY_VERSION)
         end = self._observed[-1][1]
-        return pb.Summary(
+        summary = pb.Summary(
             version=SUMMARY_VERSION,
             host=self._latest.host,
             simulated=self._latest.simulated,
             options=wire.options_to_proto(self.options),
             observed=[pb.Observed(since_micros=a, until_micros=b) for a, b in self._observed],
-            devices=[meters.summary(end) for meters in self._devices.values()],
             events=self._events,
             spans=self._spans.rows(),
         )
+        for meters in self._devices.values():
+            meters.fill(summary.devices.add(), end)
+        return summary
 
     def _add_event(self, event: Event, time: int) -> None:
         if event.span is not None:
@@ -94,7 +101,10 @@ class Summarizer:
     def _rearrange(self, snapshot: Snapshot) -> None:
         before = self._present
         keys = [_key(device) for device in snapshot.devices]
-        self._present = [self._devices.setdefault(key, _DeviceMeters(key)) for key in keys]
+        for key in keys:
+            if key not in self._devices:
+                self._devices[key] = _DeviceMeters(key, self._past)
+        self._present = [self._devices[key] for key in keys]
         for meters in before:
             if meters not in self._present:
                 meters.lose_sight(snapshot.time_micros)
@@ -113,16 +123,14 @@ class _ProcessMeter:
         self.ended = False
         self.orphaned_at: int | None = None
 
-    def update(self, process: Process, time: int, *, watched: bool) -> None:
+    def update(self, process: Process, time: int, *, watched: bool, in_sight: bool) -> None:
         self.used.set(process.used_bytes, time)
         # A peak can lie between two listings.
-        if watched and (process.peak_bytes or 0) > (self.process.peak_bytes or 0):
-            self.used.touch(process.peak_bytes or 0, time)
+        if watched and (peak := process.peak_bytes) and peak > (self.process.peak_bytes or 0):
+            self.used.touch(peak, time)
         if process.orphaned and self.orphaned_at is None:
             self.orphaned_at = time
         self.process, self.ended = process, False
-
-    def update_allocator(self, process: Process, time: int, *, in_sight: bool) -> None:
         if self.allocator is None and process.allocator is not None:
             self.allocator = AllocatorMeters()
         if self.allocator is not None:
@@ -141,25 +149,24 @@ class _ProcessMeter:
             self.allocator.update(None, time, in_sight=False)
         self.last, self.ended = time, ended
 
-    def summary(self, end: int, *, present: bool) -> pb.ProcessSummary:
-        identity = wire.process_to_proto(evolve(self.process, allocator=None))
-        identity.ClearField("memory")
-        summary = pb.ProcessSummary(
-            process=identity,
-            first_micros=self.first,
-            last_micros=end if present else self.last,
-            ended=self.ended,
-            orphaned_micros=self.orphaned_at,
-            used=self.used.series(end),
-        )
+    def fill(self, summary: pb.ProcessSummary, end: int, *, present: bool) -> None:
+        wire.fill_process(summary.process, evolve(self.process, allocator=None))
+        summary.process.ClearField("memory")
+        summary.first_micros = self.first
+        summary.last_micros = end if present else self.last
+        summary.ended = self.ended
+        if self.orphaned_at is not None:
+            summary.orphaned_micros = self.orphaned_at
+        self.used.fill(summary.used, end)
         if self.allocator is not None:
             self.allocator.add_to(summary, end)
-        return summary
 
 
 class _DeviceMeters:
-    def __init__(self, key: str | int | None) -> None:
+    def __init__(self, key: str | int | None, past: set[_ProcessMeter]) -> None:
+        """`past` gathers the processes that are no longer listed, of all devices."""
         self.key = key
+        self._past = past
         self.device: Device | None = None
         """As it is now. None while it is out of sight."""
         self._identity = Device(id=0)
@@ -180,53 +187,47 @@ class _DeviceMeters:
         if before is None or device.processes is not before.processes:
             self._update_processes(device, time, in_sight=before is not None)
 
-    def past_processes(self) -> int:
-        return len(self._processes) - len(self._listed)
-
     def lose_sight(self, time: int) -> None:
         self.device = None
         for meter in (self._used, self._free, self._unattributed, self._utilization):
             meter.set(None, time)
         for process in self._listed.values():
             process.leave(time, ended=False)
+        self._past.update(self._listed.values())
         self._listed = {}
 
-    def summary(self, end: int) -> pb.DeviceSummary:
-        figures = (
-            "used_bytes",
-            "free_bytes",
-            "unattributed_bytes",
-            "utilization",
-            "processes_time_micros",
-        )
-        identity = wire.device_to_proto(
-            evolve(self._identity, processes=(), **dict.fromkeys(figures))
-        )
-        identity.ClearField("memory")
-        return pb.DeviceSummary(
-            device=identity,
-            used=self._used.series(end),
-            free=self._free.series(end),
-            unattributed=self._unattributed.series(end),
-            utilization=self._utilization.series(end),
-            processes=[
-                meter.summary(end, present=self._listed.get(meter.process.pid) is meter)
-                for meter in self._processes
-            ],
-        )
+    def fill(self, summary: pb.DeviceSummary, end: int) -> None:
+        wire.fill_device(summary.device, evolve(self._identity, processes=(), **_NO_FIGURES))
+        summary.device.ClearField("memory")
+        self._used.fill(summary.used, end)
+        self._free.fill(summary.free, end)
+        self._unattributed.fill(summary.unattributed, end)
+        self._utilization.fill(summary.utilization, end)
+        for meter in self._processes:
+            present = self._listed.get(meter.process.pid) is meter
+            meter.fill(summary.processes.add(), end, present=present)
 
     def _update_processes(self, device: Device, time: int, *, in_sight: bool) -> None:
-        before, self._listed = self._listed, {}
+        before, listed = self._listed, {}
         for process in device.processes:
-            meter = self._latest_by_pid.get(process.pid)
-            if meter is None or not meter.may_be(process, time):
-                meter = self._latest_by_pid[process.pid] = _ProcessMeter(process, time)
-                self._processes.append(meter)
-            watched = before.get(process.pid) is meter
-            if not watched or process is not meter.process:
-                meter.update(process, time, watched=watched)
-                meter.update_allocator(process, time, in_sight=in_sight)
-            self._listed[process.pid] = meter
-        for pid, meter in before.items():
-            if self._listed.get(pid) is not meter:
-                meter.leave(time, ended=shows_endings(device))
+            meter = before.get(process.pid)
+            if meter is None or not same_process(meter.process, process):
+                meter = self._meter_for(process, time)
+                meter.update(process, time, watched=False, in_sight=in_sight)
+            elif process is not meter.process:
+                meter.update(process, time, watched=True, in_sight=in_sight)
+            listed[process.pid] = meter
+        if listed != before:
+            self._listed = listed
+            for pid, meter in before.items():
+                if listed.get(pid) is not meter:
+                    meter.leave(time, ended=shows_endings(device))
+                    self._past.add(meter)
+
+    def _meter_for(self, arrival: Process, time: int) -> _ProcessMeter:
+        meter = self._latest_by_pid.get(arrival.pid)
+        if meter is None or not meter.may_be(arrival, time):
+            meter = self._latest_by_pid[arrival.pid] = _ProcessMeter(arrival, time)
+            self._processes.append(meter)
+        self._past.discard(meter)
+        return meter

@@ -43,11 +43,14 @@ class RecordingWriter:
         self.expiry_is_due = False
         self._directory = RecordingDirectory(directory)
         self._options = options or GPUOptions()
-        self._options_message = wire.options_to_proto(self._options)
+        blank = pb.Keyframe(
+            format_version=FORMAT_VERSION, options=wire.options_to_proto(self._options)
+        )
+        self._blank_keyframe = pb.Record(keyframe=blank).SerializeToString()
         self._retention = retention
         self._max_silence_micros = max_silence_micros
         self._sync = sync
-        self._keyframe_is_due = False
+        self._keyframe_due_micros = 0
         self._segment: SegmentWriter | None = None
         self._previous: Snapshot | None = None
         self._stored_micros: int | None = None
@@ -72,8 +75,8 @@ class RecordingWriter:
 
     def set_max_silence(self, micros: int) -> None:
         """For an import, whose pace can change. It holds from the step to the next snapshot."""
-        self._keyframe_is_due |= micros != self._max_silence_micros
-        self._max_silence_micros = micros
+        if micros != self._max_silence_micros:
+            self._max_silence_micros, self._keyframe_due_micros = micros, 0
 
     def expire(self) -> None:
         self.expiry_is_due = False
@@ -88,6 +91,24 @@ class RecordingWriter:
             self._directory.close()
 
     def _append(self, snapshot: Snapshot) -> None:
+        segment, previous, time = self._segment, self._previous, snapshot.time_micros
+        # Most snapshots carry on the frame that is open.
+        if (
+            segment is not None
+            and previous is not None
+            and 0 < len(segment.pending) <= _FRAME_TARGET_BYTES
+            and time < self._keyframe_due_micros
+            and time - previous.time_micros <= self._max_silence_micros
+            and (self._retention is None or not self._is_full(segment, previous, time))
+            and (record := difference(previous, snapshot)) is not None
+        ):
+            segment.summarizer.add(snapshot)
+            segment.add(record)
+            self._previous = snapshot
+        else:
+            self._open_frame(snapshot)
+
+    def _open_frame(self, snapshot: Snapshot) -> None:
         time, previous = snapshot.time_micros, self._previous
         if previous is not None and snapshot.sequence > previous.sequence + 1 and not self._loss:
             reason = "snapshots were dropped before they reached the disk"
@@ -103,39 +124,38 @@ class RecordingWriter:
             self._end_segment(continued_micros=time if unbroken else 0)
             self.expiry_is_due = True
             self._segment = SegmentWriter(*self._directory.create_segment(time), self._options)
-        elif not unbroken:
-            self._segment.summarizer.mark_gap()
-        elif time // MINUTE == previous.time_micros // MINUTE and not self._keyframe_is_due:
-            record = difference(previous, snapshot)
+        else:
+            self._flush()
+            if not unbroken:
+                self._segment.summarizer.mark_gap()
+            elif time < self._keyframe_due_micros:
+                record = difference(previous, snapshot)
 
         self._segment.summarizer.add(snapshot)
         if record is None:
-            self._start_keyframe(self._segment, snapshot)
+            self._add_keyframe(self._segment, snapshot)
         else:
             self._segment.add(record)
         self._previous = snapshot
-        if self._loss or len(self._segment.pending) > _FRAME_TARGET_BYTES:
+        if self._loss:
             self._flush()
             self._loss = None
 
-    def _start_keyframe(self, segment: SegmentWriter, snapshot: Snapshot) -> None:
-        self._keyframe_is_due = False
-        self._flush()
+    def _add_keyframe(self, segment: SegmentWriter, snapshot: Snapshot) -> None:
+        self._keyframe_due_micros = (snapshot.time_micros // MINUTE + 1) * MINUTE
         if self._sync and segment.size:
             segment.sync()
             segment.write_summary(complete=False)
         if self._loss:
             segment.add(pb.Record(gap=self._loss))
-        keyframe = pb.Keyframe(
-            format_version=FORMAT_VERSION,
-            snapshot=wire.snapshot_to_proto(snapshot),
-            options=self._options_message,
-            max_silence_micros=self._max_silence_micros,
-        )
-        segment.add(pb.Record(keyframe=keyframe))
+        record = pb.Record.FromString(self._blank_keyframe)
+        keyframe = record.keyframe
+        keyframe.max_silence_micros = self._max_silence_micros
+        wire.fill_snapshot(keyframe.snapshot, snapshot)
+        segment.add(record)
 
     def _is_full(self, segment: SegmentWriter, previous: Snapshot, time: int) -> bool:
-        if not previous.time_micros <= time < segment.name.limit_micros:
+        if not previous.time_micros <= time < segment.limit_micros:
             return True
         if (retention := self._retention) is None:
             return False

@@ -4,6 +4,7 @@ import io
 import json
 import random
 import tempfile
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from hypothesis import given
 import gpuprof
 from gpuprof.proto import recording_pb2
 from gpuprof.proto.framing import delimited, read_delimited
-from gpuprof.recording.frames import MAX_FRAME_BYTES, compress_frame, zstd
+from gpuprof.recording.frames import MAX_FRAME_BYTES, FrameReader, compress_frame, zstd
 from tests.harness import assert_refused, read_with_gaps
 from tests.recording.histories import NOON, SECOND, any_snapshots, busy_history, record
 
@@ -143,6 +144,18 @@ def test_since_and_until_give_exactly_their_snapshots(segment):
     for first, last in [(0, 5), (70, 71), (100, 260), (len(HISTORY) - 1,) * 2]:
         window = {"since": HISTORY[first].time, "until": HISTORY[last].time}
         assert read_with_gaps(segment.parent, **window) == (HISTORY[first : last + 1], [])
+
+
+def test_a_segment_that_is_only_skimmed_still_reads_as_closed(tmp_path):
+    history = busy_history(100, start=NOON + 3000 * SECOND)
+    record(tmp_path, history, per_frame=1000)
+    assert read_with_gaps(tmp_path, since=history[-1].time + timedelta(minutes=5)) == ([], [])
+
+
+@pytest.mark.parametrize("size", [0, 100, 500, 5000])
+def test_a_frame_of_any_size_has_a_checksum(size):
+    content = (b"gpuprof" * size)[:size]
+    assert list(FrameReader(io.BytesIO(compress_frame(content))).read()) == [content]
 
 
 @pytest.mark.parametrize(

@@ -120,3 +120,18 @@ def test_an_agents_segment_ends_before_it_remembers_too_many_processes(tmp_path)
 
     counts = [len(piece.devices[0].processes) for piece in read_summaries(tmp_path)]
     assert (len(counts), sum(counts)) == (2, 600)
+
+
+def test_a_peak_between_two_equal_listings_shares_its_minutes_row(tmp_path):
+    def snapshot(sequence, seconds, peak):
+        device = Device(id=0, processes=(Process(pid=7, used_bytes=100, peak_bytes=peak),))
+        return Snapshot(time_micros=NOON + seconds * SECOND, sequence=sequence, devices=(device,))
+
+    record(tmp_path, [snapshot(1, 59, 100), snapshot(2, 61, 900), snapshot(3, 63, 900)])
+
+    (piece,) = read_summaries(tmp_path)
+
+    used = piece.devices[0].processes[0].used
+    assert piece.complete  # so the stored summary was found sound
+    assert (used.low, used.high, used.mean) == ([100, 100], [100, 900], [100, 100])
+    assert used.known_micros == [SECOND, 3 * SECOND]
