@@ -15,9 +15,11 @@ Stated = dict[str, Any]
 """Fields of a Device or Process by name. One that is absent is worked out; None is unknown."""
 
 _Holder = TypeVar("_Holder", Device, Process)
+_Value = TypeVar("_Value")
 _MAX_GROWTH = 2**62
 _NO_DEVICE = Device(id=0)
 _NO_PROCESS = Process(pid=0)
+_UNSEEN = None, _NO_PROCESS
 
 
 def check_host_count(count: int) -> None:
@@ -40,15 +42,17 @@ class HostHistory:
         devices = []
         for place, fields in enumerate(stated):
             key = fields["uuid"] or place
-            if (history := self._devices.get(key)) is None:
-                if len(self._devices) == MAX_DEVICES:
-                    raise BadInput(
-                        f"one host has more than the limit of {MAX_DEVICES:,} devices: "
-                        "give each GPU the same identity on every line"
-                    )
-                history = self._devices[key] = _DeviceHistory()
+            history = self._devices.get(key) or self._new_device(key)
             devices.append(history.next(place, fields, time_micros))
         return tuple(devices)
+
+    def _new_device(self, key: object) -> "_DeviceHistory":
+        if len(self._devices) == MAX_DEVICES:
+            raise BadInput(
+                f"one host has more than the limit of {MAX_DEVICES:,} devices: "
+                "give each GPU the same identity on every line"
+            )
+        return self._devices.setdefault(key, _DeviceHistory())
 
 
 class _DeviceHistory:
@@ -59,46 +63,62 @@ class _DeviceHistory:
 
     def next(self, place: int, stated: Stated, time_micros: int) -> Device:
         if stated != self._stated or place != self._device.id:
-            fields = {**stated, "id": place}
-            total, used = stated.get("total_bytes"), stated.get("used_bytes")
+            fields = _following(self._device, _NO_DEVICE, stated)
+            fields["id"] = place
+            total, used = fields["total_bytes"], fields["used_bytes"]
             if total is not None and used is not None and "free_bytes" not in stated:
-                fields["free_bytes"] = max(0, total - (stated.get("reserved_bytes") or 0) - used)
+                free = total - (fields["reserved_bytes"] or 0) - used
+                fields["free_bytes"] = free if free > 0 else 0
             if "processes" in stated:
-                self._add_processes(fields, time_micros)
-            self._stated, self._device = stated, _following(self._device, _NO_DEVICE, fields)
+                self._add_processes(fields, stated, time_micros)
+            self._stated, self._device = stated, holding(Device, fields)
         elif "processes" in stated and "processes_time_micros" not in stated:
             self._device = evolve(self._device, processes_time_micros=time_micros)
         return self._device
 
-    def _add_processes(self, fields: Stated, time_micros: int) -> None:
-        listed = {stated["pid"]: (stated, self._process(stated)) for stated in fields["processes"]}
-        complete = fields.setdefault("processes_complete", True)
+    def _add_processes(self, fields: Stated, stated: Stated, time_micros: int) -> None:
+        listed, processes, rest = {}, [], fields["used_bytes"]
+        for of_process in stated["processes"]:
+            processes.append(process := self._process(of_process))
+            listed[process.pid] = of_process, process
+            rest = None if rest is None or process.used_bytes is None else rest - process.used_bytes
+        complete = fields["processes_complete"] = stated.get("processes_complete", True)
         if listed or complete:  # a refused list does not show that the processes have ended
             self._processes = listed
-        processes = [process for _, process in listed.values()]
         fields["processes"] = largest_first(processes) if len(processes) > 1 else tuple(processes)
-        fields.setdefault("processes_time_micros", time_micros)
-        if complete and fields.get("used_bytes") is not None and "unattributed_bytes" not in fields:
-            figures = [process.used_bytes for process in processes]
-            if None not in figures:
-                fields["unattributed_bytes"] = fields["used_bytes"] - sum(filter(None, figures))
+        if "processes_time_micros" not in stated:
+            fields["processes_time_micros"] = time_micros
+        if complete and "unattributed_bytes" not in stated:
+            fields["unattributed_bytes"] = rest
 
     def _process(self, stated: Stated) -> Process:
-        stated_before, before = self._processes.get(stated["pid"], (None, _NO_PROCESS))
+        stated_before, before = self._processes.get(stated["pid"], _UNSEEN)
         if stated == stated_before:
             return before
-        if before.start_micros not in (None, stated.get("start_micros") or before.start_micros):
+        if (start := before.start_micros) and start != (stated.get("start_micros") or start):
             before = _NO_PROCESS  # its PID was used again
-        return _following(before, _NO_PROCESS, dict(stated))
+        return holding(Process, _following(before, _NO_PROCESS, stated))
 
 
-def _following(before: _Holder, blank: _Holder, fields: Stated) -> _Holder:
+def holding(kind: type[_Value], fields: Stated) -> _Value:
+    """The value that has these as all its fields. They are not copied, as `evolve` would."""
+    value = object.__new__(kind)
+    object.__setattr__(value, "__dict__", fields)
+    return value
+
+
+def _following(before: _Holder, blank: _Holder, stated: Stated) -> Stated:
     """A stated peak stands, as its writer may have seen more, or have started afresh."""
-    used, peak, growth = fields.get("used_bytes"), fields.get("peak_bytes"), before.growth_bytes
-    if peak is None and "peak_bytes" not in fields:
+    fields = blank.__dict__ | stated
+    used, peak, growth = fields["used_bytes"], fields["peak_bytes"], before.growth_bytes
+    if peak is None and (used is not None or "peak_bytes" not in stated):
         peak = before.peak_bytes
     if used is not None:
-        peak = max(used, (before.peak_bytes or 0) if peak is None else peak)
-        growth = min((growth or 0) + max(0, used - (before.used_bytes or 0)), _MAX_GROWTH)
+        if peak is None or used > peak:
+            peak = used
+        increase = used - (before.used_bytes or 0)
+        growth = (growth or 0) + (increase if increase > 0 else 0)
+        if growth > _MAX_GROWTH:
+            growth = _MAX_GROWTH
     fields["peak_bytes"], fields["growth_bytes"] = peak, growth
-    return evolve(blank, **fields)
+    return fields

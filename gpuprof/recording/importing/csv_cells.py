@@ -23,6 +23,9 @@ def text(cell: str) -> str | None:
 
 @_remembered
 def size(column_unit: str, cell: str) -> int | None:
+    digits, _, unit = cell.partition(" ")
+    if digits.isdecimal() and len(digits) < 8 and (unit == "MiB" if unit else column_unit == "mib"):
+        return int(digits) * MIB  # as nvidia-smi prints it
     if text(cell) is None:
         return None
     digits, unit = _parts(cell)

@@ -71,8 +71,9 @@ class Columns:
     def cells(self, line: str) -> list[str] | None:
         """None if there are too few or too many."""
         cells, width = split(line, self.separator), len(self.names)
-        if len(cells) > width:
-            cells[width:] = _trimmed(cells[width:])
+        if len(cells) == width:
+            return cells
+        cells[width:] = _trimmed(cells[width:])
         if len(cells) > width and (place := self.places.get("process_name")) is not None:
             # nvidia-smi does not quote a command that holds commas.
             end = place + len(cells) - width + 1
@@ -96,7 +97,7 @@ class Columns:
 
 def split(line: str, separator: str) -> list[str]:
     if '"' not in line:
-        return [cell.strip() for cell in line.split(separator)]
+        return list(map(str.strip, line.split(separator)))
     reader = csv.reader([line.replace("\0", "")], delimiter=separator, skipinitialspace=True)
     cells = next(reader)
     if len(_trimmed(cells)) == 1:  # a spreadsheet that expected another separator kept it whole

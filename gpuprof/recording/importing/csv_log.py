@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
-from gpuprof.model.snapshot import Snapshot, evolve
+from gpuprof.model.snapshot import Snapshot
 from gpuprof.model.times import LATEST
 from gpuprof.recording.importing import csv_polls
-from gpuprof.recording.importing.completion import HostHistory, Stated, check_host_count
+from gpuprof.recording.importing.completion import HostHistory, Stated, check_host_count, holding
 from gpuprof.recording.importing.csv_columns import DEVICE_IDENTITIES, Columns, Row
 from gpuprof.recording.importing.csv_rows import RowReader
 from gpuprof.recording.importing.hints import Hints
@@ -68,8 +68,10 @@ class CsvReader:
         except BadInput as error:
             raise error.at(row["line"]) from None
         if self._columns.identity is not None or self._columns.of_processes:
-            known = (row[key] for key in DEVICE_IDENTITIES if row.get(key) is not None)
-            row["gpu"] = next(known, None)
+            for key in DEVICE_IDENTITIES:
+                if (gpu := row.get(key)) is not None:
+                    break
+            row["gpu"] = gpu
         return row
 
     def _polls_of(self, rows: Sequence[Row]) -> csv_polls.Polls:
@@ -85,7 +87,7 @@ class _Host:
     """Turns one host's polls into snapshots."""
 
     def __init__(self, name: str | None, hints: Hints, doubts: Doubts) -> None:
-        self._blank = Snapshot(time_micros=0, host=name)
+        self._blank = Snapshot(time_micros=0, host=name).__dict__
         self._doubts = doubts
         self._history = HostHistory()
         self._identities: dict[object, Stated] = {}
@@ -99,13 +101,11 @@ class _Host:
         if not 0 < time <= LATEST:
             raise BadInput("its time is out of range: check --start and --interval")
         stated = self._with_processes(poll) if "pid" in first else list(map(self._device, poll))
-        return evolve(
-            self._blank,
-            time_micros=time,
-            driver=first.get("driver"),
-            sequence=self._history.sequence(),
-            devices=self._history.devices(stated, time),
-        )
+        fields = self._blank.copy()
+        fields["time_micros"], fields["driver"] = time, first.get("driver")
+        fields["sequence"] = self._history.sequence()
+        fields["devices"] = self._history.devices(stated, time)
+        return holding(Snapshot, fields)
 
     def _identity(self, row: Row) -> Stated:
         if (identity := self._identities.get(row["gpu"])) is None:
@@ -118,9 +118,14 @@ class _Host:
         return identity
 
     def _device(self, row: Row) -> Stated:
-        device = self._identity(row) | {name: row[name] for name in _DEVICE_FIELDS if name in row}
-        total, free = row.get("total_bytes"), row.get("free_bytes")
-        if "used_bytes" not in row and total is not None and free is not None:
+        device = self._identity(row).copy()
+        for name in _DEVICE_FIELDS:
+            if name in row:
+                device[name] = row[name]
+        if "used_bytes" in row:
+            return device
+        total, free = row["total_bytes"], row["free_bytes"]
+        if total is not None and free is not None:
             device["used_bytes"] = max(0, total - (row.get("reserved_bytes") or 0) - free)
         return device
 

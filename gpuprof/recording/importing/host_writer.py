@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gpuprof.model.snapshot import Snapshot
-from gpuprof.model.times import iso
-from gpuprof.recording.continuity import break_between
+from gpuprof.model.times import LATEST, iso
 from gpuprof.recording.importing.pacing import Paced, Pacer
 from gpuprof.recording.importing.problems import BadInput, Doubts
 from gpuprof.recording.writer import RecordingWriter
@@ -16,59 +15,59 @@ MAX_STEPS_BACK = 100  # each starts a segment
 class HostWriter:
     def __init__(self, directory: Path, interval_micros: int | None, doubts: Doubts) -> None:
         self.directory = directory
-        self.gaps = 0
+        self.snapshots = 0
+        self.since_micros, self.until_micros = LATEST, 0
         self._doubts = doubts
         self._pacer = Pacer(interval_micros)
         self._writer = RecordingWriter(directory, sync=False)
-        self._max_silence = 0
-        self._released: Snapshot | None = None
         self._batch: list[Snapshot] = []
         self._last_micros = 0
         self._steps_back = 0
         self._just_stepped_back = False
 
+    @property
+    def gaps(self) -> int:
+        return self._pacer.gaps
+
     def add(self, line: int, snapshot: Snapshot) -> None:
-        if snapshot.time_micros != self._last_micros:
-            self._check_order(line, snapshot.time_micros)
-        self._take(self._pacer.add(snapshot))
+        time = snapshot.time_micros
+        if time > self._last_micros:
+            self._just_stepped_back = False
+        elif time < self._last_micros:
+            self._step_back(line, time)
+        self._last_micros = time
+        self._batch.append(snapshot)
 
     def flush(self) -> None:
-        if self._batch:
-            batch, self._batch = self._batch, []
-            self._writer.write(batch)
+        if batch := self._batch:
+            self._batch = []
+            times = [snapshot.time_micros for snapshot in batch]
+            self.snapshots += len(batch)
+            self.since_micros = min(self.since_micros, *times)
+            self.until_micros = max(self.until_micros, *times)
+            self._write(self._pacer.add(batch))
 
     def finish(self) -> None:
-        self._take(self._pacer.finish())
         self.flush()
+        self._write(self._pacer.finish())
         self.close()
 
     def close(self) -> None:
         self._writer.close()
 
-    def _check_order(self, line: int, time: int) -> None:
+    def _step_back(self, line: int, time: int) -> None:
         """A clock may be set back now and then. A file in another order is no history."""
-        back = time < self._last_micros
-        if back:
-            self._steps_back += 1
-            if self._just_stepped_back or self._steps_back > MAX_STEPS_BACK:
-                raise BadInput(
-                    f"the time goes back again, to {iso(time)}: sort the file, oldest first", line
-                )
-            kind = "the time goes back; if daylight saving ended there, give the log's --time-zone"
-            self._doubts.add(kind, line)
-        self._last_micros, self._just_stepped_back = time, back
+        self._steps_back += 1
+        if self._just_stepped_back or self._steps_back > MAX_STEPS_BACK:
+            raise BadInput(
+                f"the time goes back again, to {iso(time)}: sort the file, oldest first", line
+            )
+        kind = "the time goes back; if daylight saving ended there, give the log's --time-zone"
+        self._doubts.add(kind, line)
+        self._just_stepped_back = True
 
-    def _take(self, released: Iterable[Paced]) -> None:
-        for snapshots, max_silence in released:
-            first, before = snapshots[0], self._released
-            is_gap = break_between(before, first, max_silence) is not None
-            self.gaps += is_gap
-            # A new limit costs a keyframe, so the old one stays for as long as it judges alike.
-            if max_silence != self._max_silence and (
-                before is None or is_gap != bool(break_between(before, first, self._max_silence))
-            ):
-                self.flush()
-                self._max_silence = max_silence
+    def _write(self, runs: Iterable[Paced]) -> None:
+        for snapshots, max_silence in runs:
+            if snapshots:
                 self._writer.set_max_silence(max_silence)
-            self._batch += snapshots
-            self._released = snapshots[-1]
+                self._writer.write(snapshots)

@@ -4,12 +4,11 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from gpuprof.model.errors import GpuprofError, UsageError
 from gpuprof.model.snapshot import Snapshot
-from gpuprof.model.times import LATEST
 from gpuprof.recording.importing.csv_log import CsvReader
 from gpuprof.recording.importing.csv_rows import find_columns
 from gpuprof.recording.importing.destination import Destination
@@ -26,24 +25,23 @@ _BATCH_WEIGHT = 4096  # snapshots, devices and processes
 _MAX_NAME_CHARACTERS = 60
 
 
-@dataclass
-class Outcome:
-    snapshots: int = 0
-    hosts: int = 0
-    gaps: int = 0
-    since_micros: int = LATEST
-    until_micros: int = 0
-    warnings: list[str] = field(default_factory=list)
+class Outcome(NamedTuple):
+    snapshots: int
+    hosts: int
+    gaps: int
+    since_micros: int
+    until_micros: int
+    warnings: list[str]
 
 
 def import_file(name: str, chunks: Iterable[bytes], directory: Path, hints: Hints) -> Outcome:
     """`name` is what messages call the file."""
     destination = Destination(directory)
-    doubts, timestamps, outcome = Doubts(), Timestamps(hints), Outcome()
+    doubts, timestamps = Doubts(), Timestamps(hints)
     try:
         with destination.drafting():
             snapshots = _read(read_lines(chunks), hints, timestamps, doubts)
-            hosts = _write(snapshots, destination.draft, hints, doubts, outcome)
+            hosts = _write(snapshots, destination.draft, hints, doubts)
             if not hosts:
                 cause = "".join(f" ({doubt})" for doubt in itertools.islice(doubts, 1))
                 raise BadInput(f"it holds no samples{cause}: check the command that wrote it")
@@ -55,15 +53,22 @@ def import_file(name: str, chunks: Iterable[bytes], directory: Path, hints: Hint
     except OSError as error:
         raise destination.cannot_write(error) from None
 
-    outcome.warnings = [f"{name}, {doubt}" for doubt in doubts]
+    warnings = [f"{name}, {doubt}" for doubt in doubts]
     if timestamps.lacked_seconds:
-        outcome.warnings.append(f"{name} has times with no seconds: those are up to a minute early")
+        warnings.append(f"{name} has times with no seconds: those are up to a minute early")
     if timestamps.began_in_repeated_hour:
-        outcome.warnings.append(
+        warnings.append(
             f"{name} begins in an hour that daylight saving repeats, and the first was taken: "
             "for the second, give its offset with --time-zone"
         )
-    return outcome
+    return Outcome(
+        snapshots=sum(host.snapshots for host in hosts.values()),
+        hosts=len(hosts),
+        gaps=sum(host.gaps for host in hosts.values()),
+        since_micros=min(host.since_micros for host in hosts.values()),
+        until_micros=max(host.until_micros for host in hosts.values()),
+        warnings=warnings,
+    )
 
 
 def _read(
@@ -85,13 +90,9 @@ def _read(
 
 
 def _write(
-    snapshots: Iterable[tuple[int, Snapshot]],
-    draft: Path,
-    hints: Hints,
-    doubts: Doubts,
-    outcome: Outcome,
-) -> dict[str | None, Path]:
-    """Returns each host's directory."""
+    snapshots: Iterable[tuple[int, Snapshot]], draft: Path, hints: Hints, doubts: Doubts
+) -> dict[str | None, HostWriter]:
+    """Returns each host's writer, closed."""
     writers: dict[str | None, HostWriter] = {}
     weight = 0
     try:
@@ -101,10 +102,9 @@ def _write(
                 directory = draft / f".{len(writers)}"
                 writers[snapshot.host] = HostWriter(directory, hints.interval_micros, doubts)
             writers[snapshot.host].add(line, snapshot)
-            outcome.snapshots += 1
-            outcome.since_micros = min(outcome.since_micros, snapshot.time_micros)
-            outcome.until_micros = max(outcome.until_micros, snapshot.time_micros)
-            weight += 1 + sum(1 + len(device.processes) for device in snapshot.devices)
+            weight += 1
+            for device in snapshot.devices:
+                weight += 1 + len(device.processes)
             if weight > _BATCH_WEIGHT:
                 weight = 0
                 for writer in writers.values():
@@ -115,16 +115,16 @@ def _write(
         for writer in writers.values():
             with suppress(OSError):
                 writer.close()
-    outcome.hosts, outcome.gaps = len(writers), sum(writer.gaps for writer in writers.values())
-    return {host: writer.directory for host, writer in writers.items()}
+    return writers
 
 
-def _arranged(hosts: dict[str | None, Path], draft: Path) -> Path:
+def _arranged(hosts: dict[str | None, HostWriter], draft: Path) -> Path:
     """The only host's recording, or a directory of recordings named after their hosts."""
     if len(hosts) == 1:
-        return next(iter(hosts.values()))
-    for host, directory in hosts.items():
+        return next(iter(hosts.values())).directory
+    for host, writer in hosts.items():
         name = host_directory((host or "unknown")[:_MAX_NAME_CHARACTERS]).name
         choices = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-        directory.rename(next(draft / free for free in choices if not (draft / free).exists()))
+        free = next(choice for choice in choices if not (draft / choice).exists())
+        writer.directory.rename(draft / free)
     return draft

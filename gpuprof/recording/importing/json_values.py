@@ -33,37 +33,54 @@ class ObjectReader:
         required: Collection[str],
         timestamps: Timestamps,
         on_unknown_key: Callable[[str], None],
+        distinct: str | None = None,
         **special: Converter,
     ) -> None:
+        """No two of a list may share a value of the key `distinct`."""
+        self._distinct = distinct
         self._noun = model.__name__.lower()
         self._required = required
+        self._needed = frozenset(required)
         self._on_unknown_key = on_unknown_key
         self._fields: dict[str, tuple[str, Converter, bool]] = {}
+        # By key, the values that need no converting: nearly all, so they are let by at once.
+        self._ranges: dict[str, tuple[int, int]] = {}
+        self._kinds: dict[str, tuple[type, ...]] = {}
         for name, hint in get_type_hints(model).items():
             key = name.removesuffix("_micros")
             nullable = type(None) in get_args(hint)
             kind = get_args(hint)[0] if nullable else hint
-            convert = special.get(key) or _converter(name, kind, timestamps)
-            if convert is not None:
-                self._fields[key] = name, convert, nullable
+            if (convert := special.get(key) or _converter(name, kind, timestamps)) is None:
+                continue
+            self._fields[key] = name, convert, nullable
+            if key == name:
+                self._kinds[key] = get_args(hint) if nullable else (kind,)
+                if kind is int:
+                    self._ranges[key] = _range_of(name)
 
     def read(self, source: object) -> Stated:
         if not isinstance(source, dict):
             raise BadInput(f"{_shown(source)} is not a {self._noun}: write an object, in braces")
-        for key in self._required:
-            if key not in source:
-                raise BadInput(
-                    f'a {self._noun} has no "{key}": each needs {", ".join(self._required)}'
-                )
+        if not source.keys() >= self._needed:
+            key = next(key for key in self._required if key not in source)
+            raise BadInput(f'a {self._noun} has no "{key}": each needs {", ".join(self._required)}')
         stated: Stated = {}
-        fields = self._fields
+        ranges, kinds = self._ranges, self._kinds
         for key, value in source.items():
-            if key not in fields:
+            kind = type(value)
+            if kind is int:
+                if key in ranges and ranges[key][0] <= value <= ranges[key][1]:
+                    stated[key] = value
+                    continue
+            elif kind in kinds.get(key, ()) and (kind is not str or value.isascii()):
+                stated[key] = value
+                continue
+            if key not in self._fields:
                 self._on_unknown_key(key)
                 continue
-            name, convert, nullable = fields[key]
+            name, convert, nullable = self._fields[key]
             try:
-                if value is not None or (not nullable and key in self._required):
+                if value is not None or (not nullable and key in self._needed):
                     stated[name] = convert(value)
                 elif nullable:
                     stated[name] = None
@@ -76,7 +93,20 @@ class ObjectReader:
     def read_list(self, source: object) -> list[Stated]:
         if not isinstance(source, list):
             raise ValueError("a list, in square brackets")
-        return [self.read(item) for item in source]
+        items = []
+        for item in source:
+            items.append(self.read(item))
+        if len(items) > 1 and self._distinct is not None:
+            _check_distinct(items, self._distinct)
+        return items
+
+
+def _check_distinct(items: list[Stated], key: str) -> None:
+    seen = set()
+    for item in items:
+        if item[key] in seen and item[key] is not None:
+            raise BadInput(f'the "{key}" {excerpt(item[key])} is twice in one list: keep one')
+        seen.add(item[key])
 
 
 def text(value: object) -> str:
@@ -99,9 +129,12 @@ def _converter(name: str, kind: object, timestamps: Timestamps) -> Converter | N
         parse = functools.lru_cache(maxsize=1024)(timestamps.aside)
         return lambda value: parse(str(value))
     if kind is int:
-        limits = _RANGES.get(name, (0, MAX_BYTES) if name.endswith("_bytes") else _UINT32)
-        return functools.partial(_whole_number, *limits)
+        return functools.partial(_whole_number, *_range_of(name))
     return text if kind is str else _truth if kind is bool else None
+
+
+def _range_of(name: str) -> tuple[int, int]:
+    return _RANGES.get(name, (0, MAX_BYTES) if name.endswith("_bytes") else _UINT32)
 
 
 def _whole_number(lowest: int, highest: int, value: object) -> int:

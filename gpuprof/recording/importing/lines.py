@@ -1,5 +1,6 @@
 """A file's bytes as numbered lines."""
 
+import functools
 import io
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -19,6 +20,9 @@ class Line(NamedTuple):
     """False for a last line with no line end, which its writer may not have finished."""
 
 
+_new_line = functools.partial(tuple.__new__, Line)  # at half the cost of Line()
+
+
 def read_lines(chunks: Iterable[bytes]) -> Iterator[Line]:
     """The lines that are not blank. A chunk must be shorter than the longest line allowed."""
     decoder = webencodings.IncrementalDecoder("utf-8")  # unless a byte-order mark says otherwise
@@ -32,7 +36,7 @@ def read_lines(chunks: Iterable[bytes]) -> Iterator[Line]:
         for part in parts:
             number += 1
             if part := part.strip(" \ufeff"):
-                yield Line(number, part)
+                yield _new_line((number, part, True))
     if rest := rest.strip(" \ufeff"):
         yield Line(number + 1, rest, ended=bool(line_ends.decode("", final=True)))
 

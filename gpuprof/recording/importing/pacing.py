@@ -6,14 +6,16 @@ that is a gap. A slower pace therefore counts as the log's own once it is kept u
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpuprof.model.snapshot import Snapshot, evolve
 from gpuprof.model.times import HOUR, SECOND
+from gpuprof.recording.continuity import break_between
 from gpuprof.recording.segment_reader import LONGEST_SILENCE
 
 _NEIGHBOURS = 10
+_MIDDLE = _NEIGHBOURS // 2
 _INTERVALS_IN_A_GAP = 3
 _LONE_STEP_LIMIT = HOUR
 _MAX_SAMPLES_AT_ONE_TIME = 6000  # a minute's worth at 100 Hz, for a log that lost its seconds
@@ -21,55 +23,90 @@ _MAX_SAMPLES_AT_ONE_TIME = 6000  # a minute's worth at 100 Hz, for a log that lo
 
 class Paced(NamedTuple):
     snapshots: list[Snapshot]
-    """Those of one time, numbered for the recording."""
+    """Numbered for the recording."""
     max_silence_micros: int
-    """The step that leads to them is a gap if it is longer than this."""
+    """A step that leads to one of them is a gap if it is longer than this."""
 
 
 class Pacer:
     """One host's snapshots in, and out again as soon as enough of their future is known."""
 
     def __init__(self, interval_micros: int | None) -> None:
+        self.gaps = 0
         self._interval_micros = interval_micros
         self._waiting: deque[list[Snapshot]] = deque()
         # For each of the latest times: the step that led to it, and how far the numbers moved.
         self._steps: deque[int] = deque(maxlen=_NEIGHBOURS + 1)
         self._advances: deque[int] = deque(maxlen=_NEIGHBOURS + 1)
-        self._last: Snapshot | None = None
-        self._sequence: int | None = None
+        self._last_in: Snapshot | None = None
+        self._last_out: Snapshot | None = None
+        self._runs: list[Paced] = []
+        self._limit = 0
 
-    def add(self, snapshot: Snapshot) -> Iterator[Paced]:
-        last, self._last = self._last, snapshot
-        if last is not None:
-            step = snapshot.time_micros - last.time_micros
-            if not step and len(self._waiting[-1]) < _MAX_SAMPLES_AT_ONE_TIME:
-                self._waiting[-1].append(snapshot)
-                return
-            self._steps.append(step)
-            self._advances.append(snapshot.sequence - last.sequence)
-        self._waiting.append([snapshot])
-        while len(self._steps) > _NEIGHBOURS and len(self._waiting) > _NEIGHBOURS // 2:
-            yield self._release()
+    def add(self, snapshots: Iterable[Snapshot]) -> list[Paced]:
+        self._runs = [Paced([], self._limit)]
+        waiting, steps = self._waiting, self._steps
+        for snapshot in snapshots:
+            last, self._last_in = self._last_in, snapshot
+            if last is not None:
+                step = snapshot.time_micros - last.time_micros
+                if not step and len(waiting[-1]) < _MAX_SAMPLES_AT_ONE_TIME:
+                    waiting[-1].append(snapshot)
+                    continue
+                steps.append(step)
+                self._advances.append(snapshot.sequence - last.sequence)
+            waiting.append([snapshot])
+            while len(waiting) > _MIDDLE and len(steps) > _NEIGHBOURS:
+                if len(waiting) > _MIDDLE + 1 or not self._release_if_even():
+                    self._release()
+        return self._runs
 
-    def finish(self) -> Iterator[Paced]:
+    def finish(self) -> list[Paced]:
+        self._runs = [Paced([], self._limit)]
         while self._waiting:
-            yield self._release()
+            self._release()
+        return self._runs
 
-    def _release(self) -> Paced:
-        snapshots = self._waiting.popleft()
+    def _release_if_even(self) -> bool:
+        """A short cut: a step at most twice as long as the two beside it is never a gap."""
+        steps, snapshots, last = self._steps, self._waiting[0], self._last_out
+        step = steps[_MIDDLE]
+        if (
+            0 < step <= self._limit
+            and step <= 2 * steps[_MIDDLE - 1]
+            and step <= 2 * steps[_MIDDLE + 1]
+            and self._advances[_MIDDLE] == 1
+            and len(snapshots) == 1
+            and last is not None
+            and snapshots[0].sequence == last.sequence + 1
+        ):
+            self._last_out = self._waiting.popleft()[0]
+            self._runs[-1].snapshots.append(self._last_out)
+            return True
+        return False
+
+    def _release(self) -> None:
+        snapshots, last = self._waiting.popleft(), self._last_out
         first = snapshots[0].sequence
         place = None
-        if self._sequence is not None:
+        if last is not None:
             place = len(self._steps) - len(self._waiting) - 1
             if not self._breaks_numbering(place):
-                first = self._sequence + 1
+                first = last.sequence + 1
             elif self._advances[place] > 0:
-                first = self._sequence + self._advances[place]
-        self._sequence = first + len(snapshots) - 1
+                first = last.sequence + self._advances[place]
         for number, snapshot in enumerate(snapshots, first):
             if snapshot.sequence != number:
                 snapshots[number - first] = evolve(snapshot, sequence=number)
-        return Paced(snapshots, min(self._max_silence(place), LONGEST_SILENCE))
+        limit = min(self._max_silence(place), LONGEST_SILENCE)
+        is_gap = bool(break_between(last, snapshots[0], limit))
+        self.gaps += is_gap
+        # A new limit costs a keyframe, so the old one stays for as long as it judges alike.
+        if last is None or is_gap != bool(break_between(last, snapshots[0], self._limit)):
+            self._limit = limit
+            self._runs.append(Paced([], limit))
+        self._runs[-1].snapshots.extend(snapshots)
+        self._last_out = snapshots[-1]
 
     def _breaks_numbering(self, place: int) -> bool:
         """Numbers show a loss only amid consecutive ones: a thinned dump skips some everywhere."""

@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
 from gpuprof.model.errors import UsageError
-from gpuprof.model.times import DAY, LATEST, MINUTE, SECOND
+from gpuprof.model.times import DAY, HOUR, LATEST, MINUTE, SECOND
 from gpuprof.recording.importing.hints import Hints
 from gpuprof.recording.importing.problems import BadInput, excerpt
 
@@ -16,9 +16,12 @@ _STAMP = re.compile(
     rf"\s?([ap]m)?\s?({_OFFSET})?",
     re.IGNORECASE,
 )
+_PAST_THE_HOUR = re.compile(r"([^:]+):([0-5][0-9]):([0-5][0-9])(?:[.,](\d+))?([^\d.,].*|)")
 _NUMBER = re.compile(r"(\d{5}|\d{10}|\d{13})(?:[.,](\d{1,20}))?")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d\d|\d{4})")
+_MINUTES = {f"{count:02}": count * MINUTE for count in range(60)}
+_SECONDS = {f"{count:02}": count * SECOND for count in range(60)}
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 
 
@@ -41,6 +44,7 @@ class Timestamps:
         self._day_first = hints.day_first
         self._previous = 0
         self._minute = functools.lru_cache(maxsize=16)(self._read_minute)
+        self._plain_hour = functools.lru_cache(maxsize=16)(self._read_plain_hour)
 
     def learn_date_order(self, text: str) -> None:
         """A day above 12 shows how the other dates of the file are meant."""
@@ -52,14 +56,34 @@ class Timestamps:
 
     def next(self, text: str) -> int:
         """The time of the next sample."""
-        earlier, later = self._meanings(text)
-        self.began_in_repeated_hour |= earlier != later and not self._previous
-        self._previous = earlier if earlier >= self._previous - MINUTE else later
-        return self._previous
+        if (time := self._in_plain_hour(text)) is None:
+            earlier, later = self._meanings(text)
+            self.began_in_repeated_hour |= earlier != later and not self._previous
+            time = earlier if earlier >= self._previous - MINUTE else later
+        self._previous = time
+        return time
 
     def aside(self, text: str) -> int:
         """A time that is no sample's, such as a process's start."""
-        return self._meanings(text)[0]
+        return self._in_plain_hour(text) or self._meanings(text)[0]
+
+    def _in_plain_hour(self, text: str) -> int | None:
+        """A short cut for most times: the date and the zone are read only once an hour."""
+        if match := _PAST_THE_HOUR.fullmatch(text):
+            head, minutes, seconds, fraction, tail = match.groups()
+            if hour := self._plain_hour(head, tail):
+                micros = int(fraction[:6].ljust(6, "0")) if fraction else 0
+                return hour + _MINUTES[minutes] + _SECONDS[seconds] + micros
+        return None
+
+    def _read_plain_hour(self, head: str, tail: str) -> int | None:
+        """The start of an hour that daylight saving leaves alone."""
+        try:
+            start, again = self._meanings(f"{head}:00:00{tail}")
+            ends = self._meanings(f"{head}:59:59.999999{tail}")
+        except BadInput:
+            return None
+        return start if start == again and ends == (start + HOUR - 1,) * 2 else None
 
     def _meanings(self, text: str) -> tuple[int, int]:
         """The two differ in the hour that repeats when daylight saving ends."""
