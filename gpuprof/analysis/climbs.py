@@ -6,8 +6,9 @@ sawtooth; and the line for noise so loud that the floor is a matter of luck.
 
 import itertools
 import math
+import operator
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from gpuprof.analysis.envelope import Curve, Excursion, differences
@@ -16,6 +17,7 @@ from gpuprof.model.sizes import MIB
 _LEAST_DIFFERENCE = 24 * MIB  # between the thirds of a stretch, for it to be worth a closer look
 _LEAST_NOISY_POINTS = 20
 _OUTLIERS = 3
+_BEYOND_LUCK = 16
 # By the number of points, a correlation that chance alone gives about once in 5,000 tries.
 _UNLIKELY_FITS = {3: 0.99999, 4: 0.9995, 5: 0.994, 6: 0.983, 7: 0.967, 8: 0.95, 9: 0.93}
 
@@ -29,12 +31,14 @@ class Climb(NamedTuple):
 
 def climbs_in(seen: Curve, width: int) -> Iterator[Climb]:
     """`width` minutes make one point."""
-    third = len(seen.levels) // 3
-    thirds = seen.levels[:third], seen.levels[third:-third], seen.levels[-third:]
-    early, middle, late = map(min, thirds)
-    floor_rose = min(late - middle, middle - early) >= _LEAST_DIFFERENCE
-    least = max(_LEAST_DIFFERENCE, (max(seen.levels) - min(early, middle, late)) / 25)
-    mean_rose = min(differences([sum(part) / len(part) for part in thirds])) >= least
+    levels, third = seen.levels, len(seen.levels) // 3
+    thirds = levels[:third], levels[third:-third], levels[-third:]
+    floor_rose = _rose(min, thirds, _LEAST_DIFFERENCE) and not _is_lucky_noise(levels, third)
+    mean_rose = (
+        len(levels) >= _LEAST_NOISY_POINTS
+        and _rose(_mean, thirds, _LEAST_DIFFERENCE)
+        and _rose(_mean, thirds, (max(levels) - min(levels)) / 25)
+    )
     if not (floor_rose or mean_rose):
         return
     stretch = seen.lowest_of_each(width)
@@ -44,6 +48,25 @@ def climbs_in(seen: Curve, width: int) -> Iterator[Climb]:
         yield from _of_troughs(stretch, excursions)
     if mean_rose and len(stretch.minutes) >= _LEAST_NOISY_POINTS:
         yield from _of_line(stretch)
+
+
+def _rose(
+    figure: Callable[[Sequence[int]], float], thirds: Sequence[Sequence[int]], least: float
+) -> bool:
+    middle = figure(thirds[1])
+    return figure(thirds[2]) - middle >= least and middle - figure(thirds[0]) >= least
+
+
+def _is_lucky_noise(levels: Sequence[int], third: int) -> bool:
+    """A few low points of noise can line up by chance, where a real climb leaves many behind."""
+    late_floor = min(levels[-third:])
+    if sum(level < late_floor for level in levels[:third]) >= min(_BEYOND_LUCK, 0.8 * third):
+        return False
+    before, after = levels[:-1], levels[1:]
+    ups, downs = sum(map(operator.lt, before, after)), sum(map(operator.gt, before, after))
+    scatter = math.dist(levels, [_mean(levels)] * len(levels))
+    # A sawtooth mostly rises, and a slow swing keeps neighbours alike. Noise does neither.
+    return ups < 1.5 * downs and math.dist(before, after) ** 2 >= 0.7 * scatter**2
 
 
 def _of_floor(stretch: Curve, width: int, swing: int) -> Iterator[Climb]:
@@ -152,7 +175,7 @@ def _of_line(stretch: Curve) -> Iterator[Climb]:
 
 def _best_step(levels: Sequence[int]) -> float:
     """The least sum of squares that one step between two levels leaves."""
-    count, mean = len(levels), statistics.fmean(levels)
+    count, mean = len(levels), _mean(levels)
     centred = [level - mean for level in levels]
     sums = itertools.accumulate(centred[:-1])
     return _squares(centred) - max(s * s * count / n / (count - n) for n, s in enumerate(sums, 1))
@@ -191,6 +214,10 @@ def _fit(curve: Curve) -> tuple[float, list[float]]:
     """The slope of the best line, and how far each point lies above it."""
     slope, intercept = statistics.linear_regression(curve.minutes, curve.levels)
     return slope, [y - slope * x - intercept for x, y in zip(*curve, strict=True)]
+
+
+def _mean(levels: Sequence[int]) -> float:
+    return sum(levels) / len(levels)
 
 
 def _squares(values: Sequence[float]) -> float:

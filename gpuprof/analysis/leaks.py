@@ -54,7 +54,7 @@ def find_leak(minutes: Sequence[int], lows: Sequence[int], free_bytes: int | Non
         if len(stretch.minutes) < _LEAST_MINUTES_WHEN_FILLING:
             break
         if length < LEAST_MINUTES - 1 and not _could_fill(stretch, free_bytes):
-            continue
+            break
         for climb in climbs_in(stretch, math.ceil(length / _POINTS)):
             if leak := _as_leak(series, climb, free_bytes):
                 return leak
@@ -118,12 +118,13 @@ def _as_leak(series: Curve, climb: Climb, free_bytes: int | None) -> Leak | None
     since = curve.minutes[0]
     risen = curve.levels[-1] - curve.levels[0]
     rise = risen + (0 if climb.stair_bytes else round(climb.per_minute * (end - curve.minutes[-1])))
-    if rise < LEAST_RISE:
-        return None
     watched = series.between(since, end)
+    lowest = min(watched.levels)
+    rise = min(rise, max(watched.levels) - lowest)  # a fitted line can overshoot what was seen
     minutes_left = None if free_bytes is None else max(0, free_bytes) / climb.per_minute
     if (
-        not _long_enough(len(watched.minutes), minutes_left)
+        rise < LEAST_RISE
+        or not _long_enough(len(watched.minutes), minutes_left)
         or min(_rises(curve, since, curve.minutes[-1], 3)) < 0.18 * risen
         or _slows_down(series, curve)
         or _came_down_before(series, since, rise)
@@ -135,7 +136,7 @@ def _as_leak(series: Curve, climb: Climb, free_bytes: int | None) -> Leak | None
         until_micros=end * MINUTE,
         bytes_per_second=climb.per_minute * SECOND / MINUTE,
         rise_bytes=rise,
-        from_bytes=min(watched.levels),
+        from_bytes=lowest,
         stair_bytes=climb.stair_bytes,
         full_at_micros=full_at,
     )

@@ -57,6 +57,20 @@ def test_a_look_alike_is_no_leak(shape, minutes):
     assert leak_in(shape, minutes) is None
 
 
+@pytest.mark.parametrize("seed", [100, 119, 1081, 1135, 1171])
+def test_noise_whose_lowest_points_happen_to_line_up_is_no_leak(seed):
+    chance = random.Random(seed)
+    samples = [chance.gauss(0, 1000) for _ in range(122)]
+    assert leak_in(lambda t: min(samples[t : t + 2]), 120) is None
+
+
+@pytest.mark.parametrize("shape", [lambda t: 10 * t, lambda t: 10 * t + noise(t, 60)])
+def test_a_leak_never_rose_by_more_than_was_seen(shape):
+    """Its last minutes are level, where the fitted line goes on."""
+    leak = leak_in(lambda t: shape(min(t, 114)), 120)
+    assert leak.from_bytes + leak.rise_bytes <= (8000 + max(map(shape, range(115)))) * MIB + 1
+
+
 def test_a_short_leak_counts_only_when_the_card_is_about_to_fill():
     assert leak_in(lambda t: 500 * t, 12, free=5 * GIB)
     assert not leak_in(lambda t: 500 * t, 12, free=60 * GIB)
@@ -75,6 +89,7 @@ def test_any_series_gives_a_sound_leak_or_none(moves, free):
     if leak := find_leak(minutes, lows, free):
         assert leak.bytes_per_second > 0
         assert leak.rise_bytes >= LEAST_RISE
+        assert leak.from_bytes + leak.rise_bytes <= max(lows)
         assert leak.since_micros < leak.until_micros <= (leak.full_at_micros or math.inf)
 
 

@@ -70,7 +70,8 @@ def quick_leak(scene: Scene) -> Leaked | None:
         lows = [min((row.low for row in rows), default=0) for rows in slices]
         rises = envelope.differences(lows)
         usual = sum(rises) / len(rises)
-        size = round(usual * _SLICES)
+        highest = max((row.high for row in slices[-1]), default=0)
+        size = min(round(usual * _SLICES), highest - lows[0])
         if (
             size >= max(LEAST_RISE, lows[-1] / 10)
             and all(0.5 * usual <= rise <= 1.6 * usual for rise in rises)
