@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
@@ -41,13 +42,14 @@ class Curve(NamedTuple):
         """The lowest point of each stretch of so many minutes."""
         if width <= 1:
             return self
-        minutes, levels, start = [], [], 0
-        while start < len(self.minutes):
-            stop = bisect.bisect_left(self.minutes, self.minutes[start] + width, start)
-            levels.append(lowest := min(self.levels[start:stop]))
-            minutes.append(self.minutes[self.levels.index(lowest, start, stop)])
+        minutes, levels = self
+        kept_minutes, kept_levels, start = [], [], 0
+        while start < len(minutes):
+            stop = bisect.bisect_left(minutes, minutes[start] + width, start)
+            kept_levels.append(lowest := min(levels[start:stop]))
+            kept_minutes.append(minutes[levels.index(lowest, start)])
             start = stop
-        return Curve(minutes, levels)
+        return Curve(kept_minutes, kept_levels)
 
     def floor(self) -> "Curve":
         return Curve(self.minutes, list(itertools.accumulate(reversed(self.levels), min))[::-1])
@@ -81,4 +83,4 @@ class Curve(NamedTuple):
 
 
 def differences(values: Sequence[_Number]) -> list[_Number]:
-    return [b - a for a, b in itertools.pairwise(values)]
+    return list(map(operator.sub, values[1:], values))

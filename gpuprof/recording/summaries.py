@@ -15,6 +15,7 @@ from gpuprof.recording.continuity import break_between
 from gpuprof.recording.frames import FrameReader
 from gpuprof.recording.layout import Segment, segments_in
 from gpuprof.recording.meter import COLUMNS
+from gpuprof.recording.minutes import minutes_of
 from gpuprof.recording.segment_reader import SegmentReader
 from gpuprof.recording.summarizer import SUMMARY_VERSION, Summarizer
 from gpuprof.recording.summary_checks import is_sound
@@ -147,7 +148,9 @@ def _cut_allocator(process: pb.ProcessSummary, since: int, end: int) -> None:
 
 
 def _cut_series(series: pb.Series, since: int, end: int) -> None:
-    start, stop = (bisect.bisect_left(series.minute, time // MINUTE) for time in (since, end))
+    minutes = minutes_of(series)
+    start, stop = (bisect.bisect_left(minutes, time // MINUTE) for time in (since, end))
+    series.minute[:] = minutes  # its new ends must be ones that were checked
     for name in COLUMNS:
         column = getattr(series, name)
         del column[stop:]

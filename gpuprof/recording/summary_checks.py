@@ -10,10 +10,8 @@ from gpuprof.model.errors import UsageError
 from gpuprof.model.times import LATEST, MINUTE
 from gpuprof.proto import summary_pb2 as pb
 from gpuprof.recording.layout import Segment
-from gpuprof.recording.meter import COLUMNS
+from gpuprof.recording.minutes import minutes_of
 from gpuprof.recording.segment_reader import LONGEST_SILENCE
-
-_columns_of = operator.attrgetter(*COLUMNS)
 
 
 def is_sound(summary: pb.Summary, segment: Segment) -> bool:
@@ -40,7 +38,7 @@ def is_sound(summary: pb.Summary, segment: Segment) -> bool:
     return (
         all(first <= timed.time_micros <= last for timed in events)
         and all(first <= entry.first_micros <= entry.last_micros <= last for entry in processes)
-        and all(_is_table(series, first // MINUTE, last // MINUTE) for series in _series(summary))
+        and _are_tables(_series(summary), first // MINUTE, last // MINUTE)
     )
 
 
@@ -54,13 +52,21 @@ def _series(summary: pb.Summary) -> Iterator[pb.Series]:
             yield from (line.live for line in entry.source_lines)
 
 
-def _is_table(series: pb.Series, first_minute: int, last_minute: int) -> bool:
-    minutes = series.minute[:]
-    if set(map(len, _columns_of(series))) != {len(minutes)}:
-        return False
-    if not minutes:
-        return True
-    start, end = minutes[0], minutes[-1]
-    if not first_minute <= start <= end <= last_minute:
-        return False
-    return minutes == list(range(start, end + 1)) or all(map(operator.lt, minutes, minutes[1:]))
+def _are_tables(all_series: Iterator[pb.Series], first_minute: int, last_minute: int) -> bool:
+    checked = None  # most series have the minutes of the one before
+    for series in all_series:
+        minutes = minutes_of(series)
+        if not (
+            len(minutes)
+            == len(series.low)
+            == len(series.high)
+            == len(series.high_offset_micros)
+            == len(series.mean)
+            == len(series.known_micros)
+        ):
+            return False
+        if minutes and minutes is not checked:
+            if not all(map(operator.lt, [first_minute - 1, *minutes], [*minutes, last_minute + 1])):
+                return False
+            checked = minutes
+    return True

@@ -66,8 +66,9 @@ def _need_is_unknown(holding: Holding) -> bool:
 
 
 def _fits(peak: int, history: DeviceHistory) -> list[Fit]:
-    fits = smaller_homes(peak, history.device)
-    return fits if fits and fits[0].size_bytes <= (history.device.total_bytes or 0) / 2 else []
+    half = (history.device.total_bytes or 0) / 2
+    fits = smaller_homes(peak, history.device) if peak <= half else []
+    return fits if fits and fits[0].size_bytes <= half else []
 
 
 def _finding(history: DeviceHistory, holding: Holding | None, peak: int) -> Finding:

@@ -18,6 +18,7 @@ from gpuprof.model.snapshot import Device, with_owners_of
 from gpuprof.model.times import MINUTE, SECOND
 from gpuprof.proto import snapshot_pb2
 from gpuprof.proto import summary_pb2 as pb
+from gpuprof.recording.minutes import minutes_of
 
 FULL_SHARE = 0.03
 TIGHT_SHARE = 0.10
@@ -58,33 +59,28 @@ class DeviceHistory:
             self._identify(piece.device)
         used = Rows.of(piece.used, self.last, since, until)
         busy = Rows.of(piece.utilization, self.last, since, until)
-        self.peak.add(piece.used)
+        highest = self.peak.add(piece.used)
         self.area.add(used)
         self.utilization.add(busy)
-        free_minutes, free = piece.free.minute[:], piece.free.low[:]
-        new = bisect.bisect_left(free_minutes, self.last // MINUTE)
-        self._free.add(free_minutes[new:], free[new:])
+        free_minutes, free = minutes_of(piece.free), piece.free.low[:]
+        if new := bisect.bisect_left(free_minutes, self.last // MINUTE):
+            free_minutes, free = free_minutes[new:], free[new:]
+        self._free.add(free_minutes, free)
 
         quiet = _quiet_minutes(piece.utilization)
         listed = []
         for entry in piece.processes:
             listed.append((holding := self._holding_of(entry), entry))
-            self._follow(holding, entry, used, quiet, budget_fraction)
-        present = {holding for holding, entry in listed if not entry.ended}
-        left = [h for h in self._open if h.ended or (h not in present and h.last <= since)]
-        for holding in sorted(left, key=lambda holding: holding.last):
-            # One that ends just as a segment does is in neither summary as ended.
-            holding.ended |= holding.last == since and _is_watched_at(piece, since)
-            holding.close(self._free_now(holding), self.device.total_bytes)
-            del self._open[holding]
-            if holding.ended and (holding.last_bytes or 0) >= WORTH_HOLDING:
-                self._freed_minute = holding.last // MINUTE + 1
+            is_news = self._follow(holding, entry, quiet, budget_fraction)
+            if is_news and highest > holding.device_peak_bytes:
+                holding.note_device(used, entry.first_micros)
+        self._close_missing(piece, since, {holding for holding, entry in listed if not entry.ended})
 
         unnamed = self._follow_unnamed(piece, used, busy, quiet, since, until)
         if free and (total := self.device.total_bytes) and min(free) <= TIGHT_SHARE * total:
             scene_at = functools.partial(_scene_at, piece.used, listed, unnamed)
-            self.tight.add(free_minutes[new:], free[new:], TIGHT_SHARE * total, scene_at)
-            self.full.add(free_minutes[new:], free[new:], FULL_SHARE * total, scene_at)
+            self.tight.add(free_minutes, free, TIGHT_SHARE * total, scene_at)
+            self.full.add(free_minutes, free, FULL_SHARE * total, scene_at)
         self.last = max(self.last, until)
 
     def judge(self) -> None:
@@ -105,6 +101,16 @@ class DeviceHistory:
             )
         for squeezes in (self.full, self.tight):
             squeezes[:] = [squeeze for squeeze in squeezes if squeeze.until >= micros]
+
+    def _close_missing(self, piece: pb.DeviceSummary, since: int, present: set[Holding]) -> None:
+        left = [h for h in self._open if h.ended or (h not in present and h.last <= since)]
+        for holding in sorted(left, key=lambda holding: holding.last):
+            # One that ends just as a segment does is in neither summary as ended.
+            holding.ended |= holding.last == since and _is_watched_at(piece, since)
+            holding.close(self._free_now(holding), self.device.total_bytes)
+            del self._open[holding]
+            if holding.ended and (holding.last_bytes or 0) >= WORTH_HOLDING:
+                self._freed_minute = holding.last // MINUTE + 1
 
     def _free_now(self, holding: Holding) -> Curve:
         """What a neighbour held before it ended is no longer in the way."""
@@ -137,10 +143,10 @@ class DeviceHistory:
         self,
         holding: Holding,
         entry: pb.ProcessSummary,
-        used: Rows,
         quiet: Mapping[int, int],
         budget_fraction: float,
-    ) -> None:
+    ) -> bool:
+        """False if another recording has already told of this time."""
         first, last = entry.first_micros, entry.last_micros
         holding.peak.add(entry.used)
         if holding.orphaned_micros is None and entry.HasField("orphaned_micros"):
@@ -149,7 +155,7 @@ class DeviceHistory:
             seen = wire.process_from_proto(entry.process)
             holding.process = with_owners_of(seen, holding.process)
             holding.ended |= entry.ended and last >= holding.last - _LISTING_LAG
-            return
+            return False
         if self._open.get(holding) != entry.process:
             self._open[holding] = identity = snapshot_pb2.Resource()
             identity.CopyFrom(entry.process)
@@ -159,14 +165,11 @@ class DeviceHistory:
         if entry.HasField("allocator"):
             holding.inside = holding.inside or Inside(entry.allocator)
             holding.inside.add(entry, holding.last)
-        # Its first and last minutes may be shared with the jobs before and after it.
-        start = bisect.bisect_left(used.minute, first // MINUTE + (first == holding.first))
-        stop = bisect.bisect_right(used.minute, last // MINUTE - entry.ended)
-        holding.device_peak_bytes = max([holding.device_peak_bytes, *used.high[start:stop]])
         holding.last, holding.ended = last, entry.ended
         holding.add(rows, quiet)
         if budget_fraction and self.device.total_bytes:
             holding.note_budget(rows, budget_fraction, self.device.total_bytes)
+        return True
 
     def _follow_unnamed(
         self,
@@ -181,7 +184,7 @@ class DeviceHistory:
         highs = piece.unattributed.high[:]
         if highs and _NUMA_NODES.search(self.device.name or ""):
             return []
-        if highs and max(highs) < WORTH_HOLDING_UNNAMED / 4 and not self._unnamed_low:
+        if highs and not self._unnamed_low and max(highs) < WORTH_HOLDING_UNNAMED / 4:
             return []
         if highs:
             rows = Rows.of(piece.unattributed, self.last, since, until)
@@ -211,14 +214,14 @@ class DeviceHistory:
 
 def _is_watched_at(piece: pb.DeviceSummary, micros: int) -> bool:
     series = (piece.used, *(entry.used for entry in piece.processes))
-    return any(figure.minute[:1] == [micros // MINUTE] for figure in series)
+    return any(micros // MINUTE in minutes_of(figure)[:1] for figure in series)
 
 
 def _quiet_minutes(utilization: pb.Series) -> dict[int, int]:
     highs = utilization.high[:]
     if not highs or min(highs) > QUIET_PERCENT:
         return {}
-    rows = zip(utilization.minute[:], utilization.known_micros[:], highs, strict=True)
+    rows = zip(minutes_of(utilization), utilization.known_micros[:], highs, strict=True)
     return {minute: known for minute, known, high in rows if high <= QUIET_PERCENT}
 
 
@@ -226,7 +229,7 @@ def _unclaimed(rows: Rows, used: Rows, busy: Rows) -> Iterator[tuple[int, int, i
     """Work on a GPU that lists nobody shows a live process that is hidden, not a dead one."""
     working = {m for m, high in zip(busy.minute, busy.high, strict=True) if high > QUIET_PERCENT}
     used_at = dict(zip(used.minute, used.mean, strict=True))
-    for minute, low, _, mean, known in zip(*rows, strict=True):
+    for minute, low, mean, known in zip(rows.minute, rows.low, rows.mean, rows.known, strict=True):
         hidden = minute in working and mean >= used_at.get(minute, 0)
         yield minute, known, low if low >= WORTH_HOLDING_UNNAMED and not hidden else None
 
@@ -248,5 +251,5 @@ def _scene_at(
 
 
 def _row_of(series: pb.Series, minute: int) -> int | None:
-    row = bisect.bisect_left(series.minute, minute)
-    return row if row < len(series.minute) and series.minute[row] == minute else None
+    minutes = minutes_of(series)
+    return minutes.index(minute) if minute in minutes else None

@@ -1,5 +1,6 @@
 """The memory that one holder has on one device, over time."""
 
+import bisect
 from collections.abc import Mapping
 
 from gpuprof.analysis.envelope import Curve
@@ -52,11 +53,11 @@ class Holding:
     def add(self, rows: Rows, quiet: Mapping[int, int]) -> None:
         """`quiet` has the minutes in which the GPU did nothing, and for how long that is known."""
         self._lows = self._lows or Lows()
-        if not rows.minute:
+        if not (minutes := rows.minute):
             return
-        self._lows.add(rows.minute, rows.low)
+        self._lows.add(minutes, lows := rows.low)
         self.area.add(rows)
-        self.last_bytes = rows.high[-1]
+        self.last_bytes = rows.last_high
         if not quiet:
             self.idle.end()
             return
@@ -65,7 +66,7 @@ class Holding:
             (minute, min(known, quiet[minute]), low)
             if low >= least and minute in quiet
             else (minute, 0, None)
-            for minute, low, known in zip(rows.minute, rows.low, rows.known, strict=True)
+            for minute, low, known in zip(minutes, lows, rows.known, strict=True)
         )
 
     def judge(self, free: Curve, total_bytes: int | None) -> None:
@@ -105,14 +106,22 @@ class Holding:
         if self.inside:
             self.inside.close()
 
+    def note_device(self, used: Rows, since: int) -> None:
+        """Its first and last minutes may be shared with the jobs before and after it."""
+        minutes = used.minute
+        start = bisect.bisect_left(minutes, since // MINUTE + (since == self.first))
+        stop = bisect.bisect_right(minutes, self.last // MINUTE - self.ended)
+        self.device_peak_bytes = max([self.device_peak_bytes, *used.part(start, stop).high])
+
     def note_budget(self, rows: Rows, fraction: float, total_bytes: int) -> None:
         budget = round(min(fraction, 1.0) * total_bytes)  # a vast one would overflow
-        if over := [n for n, high in enumerate(rows.high) if high > budget]:
+        highs = rows.high
+        if over := [n for n, high in enumerate(highs) if high > budget]:
             since = max(self.first, rows.minute[over[0]] * MINUTE)
             self.breach = self.breach or Breach(since)
             self.breach.fraction, self.breach.budget_bytes = fraction, budget
             self.breach.until = min(self.last, (rows.minute[over[-1]] + 1) * MINUTE)
-            self.breach.peak_bytes = max(self.breach.peak_bytes, *rows.high)
+            self.breach.peak_bytes = max(self.breach.peak_bytes, *highs)
 
 
 class Breach:

@@ -1,5 +1,6 @@
 """Per-minute lows in bounded memory: the latest hours whole, and those before ever coarser."""
 
+import struct
 from array import array
 from collections.abc import Sequence
 
@@ -17,13 +18,13 @@ class Lows:
         """How many of the points are coarse."""
         self._width = 4
 
-    def add(self, minutes: Sequence[int], lows: Sequence[int]) -> None:
+    def add(self, minutes: "array[int]", lows: Sequence[int]) -> None:
         """Minutes never go back, but the first may continue the last of the call before."""
         if minutes and self._minutes and minutes[0] == self._minutes[-1]:
             self._levels[-1] = min(self._levels[-1], lows[0])
             minutes, lows = minutes[1:], lows[1:]
         self._minutes.extend(minutes)
-        self._levels.extend(lows)
+        self._levels.frombytes(struct.pack(f"{len(lows)}q", *lows))  # extend() is far slower
         if len(self._minutes) - self._older <= 2 * _RECENT_MINUTES:
             return
         if not self._keep_older:

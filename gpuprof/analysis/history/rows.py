@@ -1,20 +1,25 @@
-"""The columns of a Series as lists, and what is added up from them."""
+"""The columns of a Series, and what is added up from them."""
 
 import bisect
 import operator
-from typing import NamedTuple
+from array import array
 
 from gpuprof.model.times import MINUTE, SECOND
 from gpuprof.proto import summary_pb2 as pb
+from gpuprof.recording.minutes import minutes_of
+
+_ALL = slice(0, None)
 
 
-class Rows(NamedTuple):
-    minute: list[int]
-    low: list[int]
-    high: list[int]
-    mean: list[int]
-    known: list[int]
-    """Microseconds."""
+class Rows:
+    """A run of a series' rows. Most columns are never needed, so each is read when asked for."""
+
+    __slots__ = ("_first_known", "_part", "_series")
+
+    def __init__(
+        self, series: pb.Series, part: slice = _ALL, first_known: int | None = None
+    ) -> None:
+        self._series, self._part, self._first_known = series, part, first_known
 
     @classmethod
     def of(cls, series: pb.Series, counted_until: int, since: int, until: int) -> "Rows":
@@ -22,25 +27,48 @@ class Rows(NamedTuple):
 
         Two recordings of one host can overlap.
         """
-        columns = series.minute, series.low, series.high, series.mean, series.known_micros
-        rows = cls(*(column[:] for column in columns))
         if counted_until <= since:
-            return rows
+            return cls(series)
         if counted_until >= until:
-            return rows.part(0, 0)
-        shared_minute = counted_until // MINUTE
-        rows = rows.between(shared_minute, until // MINUTE)
-        if rows.minute[:1] == [shared_minute]:
-            rest = min(until, (shared_minute + 1) * MINUTE) - counted_until
-            rows.known[0] = min(rows.known[0], rest)
-        return rows
+            return cls(series, slice(0, 0))
+        minutes, shared_minute = minutes_of(series), counted_until // MINUTE
+        start = bisect.bisect_left(minutes, shared_minute)
+        part = slice(start, bisect.bisect_right(minutes, until // MINUTE))
+        rest = min(until, (shared_minute + 1) * MINUTE) - counted_until
+        return cls(series, part, rest if shared_minute in minutes else None)
 
     def part(self, start: int, stop: int) -> "Rows":
-        return Rows(*(column[start:stop] for column in self))
+        offset = self._part.start
+        first_known = None if start else self._first_known
+        return Rows(self._series, slice(offset + start, offset + stop), first_known)
 
-    def between(self, first_minute: int, last_minute: int) -> "Rows":
-        start = bisect.bisect_left(self.minute, first_minute)
-        return self.part(start, bisect.bisect_right(self.minute, last_minute))
+    @property
+    def minute(self) -> "array[int]":
+        return minutes_of(self._series)[self._part]
+
+    @property
+    def low(self) -> list[int]:
+        return self._series.low[self._part]
+
+    @property
+    def high(self) -> list[int]:
+        return self._series.high[self._part]
+
+    @property
+    def last_high(self) -> int:
+        return self._series.high[(self._part.stop or 0) - 1]
+
+    @property
+    def mean(self) -> list[int]:
+        return self._series.mean[self._part]
+
+    @property
+    def known(self) -> list[int]:
+        """Microseconds."""
+        known = self._series.known_micros[self._part]
+        if self._first_known is not None:
+            known[0] = min(known[0], self._first_known)
+        return known
 
 
 class Peak:
@@ -52,10 +80,14 @@ class Peak:
         self.value: int | None = None
         self.micros: int | None = None
 
-    def add(self, series: pb.Series) -> None:
-        if (highs := series.high[:]) and (self.value is None or max(highs) > self.value):
-            self.value = max(highs)
-            self.micros = time_of_high(series, highs.index(self.value))
+    def add(self, series: pb.Series) -> int:
+        """Returns the highest value of this series alone, or 0."""
+        if not (highs := series.high[:]):
+            return 0
+        highest = max(highs)
+        if self.value is None or highest > self.value:
+            self.value, self.micros = highest, time_of_high(series, highs.index(highest))
+        return highest
 
 
 class Area:
@@ -68,9 +100,15 @@ class Area:
         self.known_micros = 0
 
     def add(self, rows: Rows) -> None:
-        if rows.minute:
-            self._sum = (self._sum or 0) + sum(map(operator.mul, rows.mean, rows.known))
-            self.known_micros += sum(rows.known)
+        if not (known := rows.known):
+            return
+        micros = sum(known)
+        if micros == len(known) * MINUTE:  # whole minutes, as nearly always
+            area = sum(rows.mean) * MINUTE
+        else:
+            area = sum(map(operator.mul, rows.mean, known))
+        self._sum = (self._sum or 0) + area
+        self.known_micros += micros
 
     @property
     def value_seconds(self) -> int | None:
@@ -82,4 +120,4 @@ class Area:
 
 
 def time_of_high(series: pb.Series, row: int) -> int:
-    return series.minute[row] * MINUTE + series.high_offset_micros[row]
+    return minutes_of(series)[row] * MINUTE + series.high_offset_micros[row]

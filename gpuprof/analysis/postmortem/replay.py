@@ -22,6 +22,7 @@ from gpuprof.model import wire
 from gpuprof.model.snapshot import Snapshot, same_process
 from gpuprof.model.times import HOUR, MINUTE, Window
 from gpuprof.proto import summary_pb2 as pb
+from gpuprof.recording.minutes import minutes_of
 from gpuprof.recording.reader import read_recordings
 from gpuprof.recording.summaries import read_summaries
 
@@ -132,5 +133,5 @@ def _prepend(holder: Holder, entries: list[pb.ProcessSummary]) -> None:
 
 
 def _rows(series: pb.Series) -> Iterator[Row]:
-    for minute, low, high in zip(series.minute, series.low, series.high, strict=True):
+    for minute, low, high in zip(minutes_of(series), series.low, series.high, strict=True):
         yield Row(minute * MINUTE, (minute + 1) * MINUTE - 1, low, high, low)

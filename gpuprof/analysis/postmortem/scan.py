@@ -11,6 +11,7 @@ from gpuprof.model import wire
 from gpuprof.model.snapshot import Event, Process, same_process
 from gpuprof.model.times import MINUTE, Window
 from gpuprof.proto import summary_pb2 as pb
+from gpuprof.recording.minutes import minutes_of
 from gpuprof.recording.summaries import read_summaries
 
 
@@ -47,11 +48,12 @@ class _Minutes:
 
     def extend(self, used: pb.Series) -> range:
         """Returns the places of the new rows."""
-        kept = HABIT // MINUTE * (not used.minute or self.minute[-1:] <= used.minute[:1])
-        for name in ("minute", "low", "high"):
-            old = getattr(self, name)
-            setattr(self, name, [*old[max(0, len(old) - kept) :], *getattr(used, name)])
-        return range(len(self.minute) - len(used.minute), len(self.minute))
+        minutes = minutes_of(used).tolist()
+        carries_on = not minutes or self.minute[-1:] <= minutes[:1]
+        kept = slice(-HABIT // MINUTE, None) if carries_on else slice(0)
+        self.minute = self.minute[kept] + minutes
+        self.low, self.high = self.low[kept] + used.low[:], self.high[kept] + used.high[:]
+        return range(len(self.minute) - len(minutes), len(self.minute))
 
     def room(self, used: int) -> float:
         return 1 - used / self.capacity

@@ -7,6 +7,7 @@ from gpuprof.analysis.thinning.layers import Layers
 from gpuprof.analysis.thinning.pieces import Piece
 from gpuprof.model.times import MINUTE, Window
 from gpuprof.proto import summary_pb2 as pb
+from gpuprof.recording.minutes import minutes_of
 
 
 class Share(NamedTuple):
@@ -75,7 +76,9 @@ class Steps:
         """No step joins two parts of a recording."""
         observed = [Window(span.since_micros, span.until_micros) for span in piece.summary.observed]
         measured = {minute: figures for minute, *figures in _rows(device.used)}
-        minutes = sorted(set(measured).union(*(entry.used.minute for entry in device.processes)))
+        minutes = sorted(
+            set(measured).union(*(minutes_of(entry.used) for entry in device.processes))
+        )
         first, last = piece.real(observed[0].since), piece.real(observed[-1].until)
         by_minute: dict[int, _StepSums] = {}
         for minute in minutes:
@@ -140,7 +143,7 @@ def _add_process(entry: pb.ProcessSummary, place: int, by_minute: dict[int, _Ste
 def _rows(series: pb.Series) -> Iterator[tuple[int, int, int, int]]:
     """Minute, high, mean and weight. A figure that was seen for an instant weighs a little."""
     weights = [known or 1 for known in series.known_micros]
-    return zip(series.minute, series.high, series.mean, weights, strict=True)
+    return zip(minutes_of(series), series.high, series.mean, weights, strict=True)
 
 
 def _runs(minutes: Sequence[int]) -> list[Window]:

@@ -20,6 +20,7 @@ from gpuprof.model.snapshot import Device, Snapshot
 from gpuprof.model.times import DAY, HOUR, MINUTE, SECOND, Window
 from gpuprof.proto import summary_pb2 as pb
 from gpuprof.recording.continuity import AGENT_MAX_SILENCE
+from gpuprof.recording.minutes import minutes_of
 from gpuprof.recording.reader import RecordingReader
 from gpuprof.recording.summaries import read_summaries
 from gpuprof.views.top.source import Axis, Frame, Mark, Request, key_of
@@ -127,7 +128,7 @@ class Replay:
         since, until = axis.window
         hours = Window(since // HOUR * HOUR, (until // HOUR + 1) * HOUR)
         for key, series in self._series(hours):
-            minutes, highs = series.minute[:], series.high[:]
+            minutes, highs = minutes_of(series), series.high[:]
             if not minutes:
                 continue
             first, last = (axis.column_of(minute * MINUTE) for minute in (minutes[0], minutes[-1]))
