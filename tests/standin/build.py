@@ -18,14 +18,12 @@ def build_library(directory, without=(), extra_sources=()):
     """Returns the library. `without` takes "MEMORY_V2", "LISTS_V2" and "LISTS_V3"."""
     library = Path(directory, "libnvidia-ml.so.1")
     here = Path(__file__).parent
-    subprocess.run(
-        [
-            *(os.environ.get("CC", "cc"), "-shared", "-fPIC", "-O1", "-Werror"),
-            *("-isystem", nvml_header().parent, "-I", here, "-o", library),
-            *(f"-DNO_{symbols}" for symbols in without),
-            here / "nvml.c",
-            *extra_sources,
-        ],
-        check=True,
-    )
+    left_out = (f"-DNO_{symbols}" for symbols in without)
+    sources = (here / "nvml.c", *extra_sources)
+    compile_library(library, nvml_header().parent, "-I", here, *left_out, *sources)
     return library
+
+
+def compile_library(library, headers, *arguments):
+    compiler = (os.environ.get("CC", "cc"), "-shared", "-fPIC", "-O1", "-Werror")
+    subprocess.run([*compiler, "-isystem", headers, "-o", library, *arguments], check=True)
