@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gpuprof.allocators.figures import Cause, Figures
+from gpuprof.allocators.figures import ABSURD_BYTES, Cause, Figures
 from gpuprof.allocators.remedies import remedies
 from gpuprof.model.sizes import GIB, size_text
 
@@ -36,6 +36,8 @@ def _judge(figures: Figures) -> tuple[Cause, str]:
         return "unknown", "The message is cut off before the figures that would show the cause."
     if request is None:
         return "unknown", "An allocation failed, but its size is not recorded."
+    if request >= ABSURD_BYTES:
+        return "too_large", "One request was for an exabyte or more, which no card has."
     asked = size_text(request)
     if capacity is None:
         return "unknown", f"A request for {asked} failed, but the capacity is not recorded."

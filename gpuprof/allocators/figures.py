@@ -17,6 +17,9 @@ Framework = Literal["pytorch", "tensorflow", "jax", "vllm"]
 #   host: the shortage is of host RAM.
 Scope = Literal["card", "pool", "reach", "budget", "host"]
 
+ABSURD_BYTES = 2**60
+"""From here on PyTorch refuses a request without printing its size."""
+
 _CONTEXT_BYTES = GIB  # the most that a process is assumed to hold outside its allocator
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuprof.allocators.figures import Cause, Figures
+from gpuprof.allocators.figures import ABSURD_BYTES, Cause, Figures
 from gpuprof.model.sizes import GIB, size_text
 
 _LARGE_OUTSIDE = 2 * GIB
@@ -27,6 +27,9 @@ def remedies(cause: Cause, figures: Figures) -> Iterator[str]:
 
 
 def _for_too_large(figures: Figures) -> Iterator[str]:
+    if (figures.requested_bytes or 0) >= ABSURD_BYTES:
+        yield "Check the shape of that one tensor: a size has overflowed, or was never set."
+        return
     if figures.scope == "pool" and figures.framework == "jax":
         yield "If the limit is JAX's default 75% of the card, set XLA_CLIENT_MEM_FRACTION=0.95."
     elif figures.scope == "pool":
@@ -56,12 +59,14 @@ def _for_limit(figures: Figures) -> Iterator[str]:
 
 def _for_fragmentation(figures: Figures) -> Iterator[str]:
     request = figures.requested_bytes or 0
-    if figures.framework == "tensorflow":
+    if figures.asynchronous:
+        pass  # the driver keeps that pool, and no setting changes how
+    elif figures.framework == "tensorflow":
         yield "Set TF_GPU_ALLOCATOR=cuda_malloc_async."
     elif figures.framework == "jax":
         yield "Leave XLA_PYTHON_CLIENT_PREALLOCATE on: a pool that grows in parts fragments more."
         yield "Set XLA_PYTHON_CLIENT_ALLOCATOR=platform, which keeps no pool but is slower."
-    elif not figures.asynchronous:
+    else:
         if not figures.expandable_segments:
             yield (
                 "Set PYTORCH_ALLOC_CONF=expandable_segments:True "
@@ -93,6 +98,8 @@ def _for_other_process(figures: Figures) -> Iterator[str]:
 def _for_unknown(figures: Figures) -> Iterator[str]:
     if figures.cut_short:
         yield "Give the whole message, or the job's log."
+    elif figures.scope == "reach":
+        yield "A snapshot does not show a cap on the process. Inspect the error's text, which does."
     elif figures.capacity_bytes is None and figures.framework in ("tensorflow", "jax"):
         yield (
             "Give the job's whole log: with TF_CPP_MIN_LOG_LEVEL=0 the allocator prints the "

@@ -45,6 +45,14 @@ def bfc(in_use, error, between=""):
     )
 
 
+def xla_async(free, in_use, error):
+    return (
+        f"gpu_async_1 cuMemAllocAsync failed to allocate {2 * GIB} bytes: CUDA error: out of "
+        f"memory (CUDA_ERROR_OUT_OF_MEMORY)\n Reported by CUDA: Free memory/Total memory: "
+        f"{free * GIB}/{16 * GIB}\nStats: Limit:   {12 * GIB}\nInUse:   {in_use * GIB}\n{error}"
+    )
+
+
 OLD = f"{START} (GPU 0; 16.00 GiB total capacity; 12.00 GiB already allocated; 1.00 GiB free; "
 TENSORFLOW = (
     "ResourceExhaustedError: OOM when allocating tensor with shape[1024,1024,1024] and type half "
@@ -68,6 +76,15 @@ KV_CACHE = (
     "ValueError: To serve at least one request with the model's max seq len (8192), (4.50 GiB KV "
     "cache is needed, which is larger than the available KV cache memory (2.00 GiB)."
 )
+EXPANDING = (
+    "[W1225 15:05:12.689660273 CUDACachingAllocator.cpp:528] expandable_segments: memory mapping "
+    "failed with OOM on device 0 while trying to map 20971520 bytes (free: 19922944, total: 85).\n"
+)
+REJECTED = (
+    "torch.OutOfMemoryError: CUDA out of memory. Allocation was preemptively rejected because it "
+    "would exceed per_process_memory_fraction limit. Requested size: 2.00 GiB"
+)
+TF_COPY = "InternalError: Failed copying input tensor: Dst tensor is not initialized."
 SLURM = "slurmstepd: error: Detected 1 oom_kill event in StepId=81234.batch."
 KERNEL = "[77.5] Memory cgroup out of memory: Killed process 4242 (python3) total-vm:9kB"
 
@@ -92,6 +109,14 @@ CASES = [
     (pytorch(1, 13.5, 0, own(2**34)), "too_large", "batch"),
     (SHARED.partition("Of the")[0], "unknown", "whole message"),
     (ASYNC, "limit", "cap"),
+    (EXPANDING + pytorch(1, 12, 2.5), "fragmentation", "shapes"),
+    (REJECTED, "unknown", "gpuprof run"),
+    (START.replace("2.00 GiB", "more than 1EB memory."), "too_large", "overflowed"),
+    (xla_async(0, 15, TENSORFLOW.replace("GPU_1_bfc", "gpu_async_1")), "too_large", "batch"),
+    (xla_async(1, 4, JAX), "other_process", "other processes"),
+    (bfc(11, TF_COPY), "too_large", "memory_limit"),
+    (TF_COPY, "unknown", "whole log"),
+    ("OOM when allocating temporary tensor with shape[8,2]", "unknown", "whole log"),
     (bfc(11, TENSORFLOW), "too_large", "memory_limit"),
     (bfc(9, TENSORFLOW), "fragmentation", "cuda_malloc_async"),
     (bfc(11, JAX), "too_large", "XLA_CLIENT_MEM_FRACTION"),
@@ -140,7 +165,11 @@ def test_what_a_message_names():
     assert (shared.figures.requested_bytes, shared.figures.cached_bytes) == (2 * GIB, 256 * MIB)
     assert (vllm.line, vllm.rank, vllm.pid, vllm.device) == (3, None, 99, 1)
     assert (kernel.pid, kernel.process_name, slurm.slurm_job) == (4242, "python3", "81234")
-    assert read(TENSORFLOW)[0].figures.requested_bytes == 2 * GIB
+    constant = (
+        "OOM when allocating tensor of shape [1024,1024,512] and type float\n\t[[{{node a}}]]"
+    )
+    for text in (TENSORFLOW, constant, REJECTED):
+        assert read(text)[0].figures.requested_bytes == 2 * GIB
     assert read(pytorch(1, 11, 0, process(7, 11.5)))[0].pid == 7
 
 
@@ -171,6 +200,8 @@ def test_warnings_and_source_code_are_no_failures():
     assert not read(
         "Allocator (GPU_0_bfc) ran out of memory trying to allocate 2.18GiB with freed_by_count=0. "
         "The caller indicates that this is not a failure, but may mean that there could be gains\n"
+        "memory allocation failed with OOM on device 0 while trying to allocate 8 bytes.\n"
+        f"{EXPANDING}"
         "except torch.OutOfMemoryError:\n    if 'CUDA out of memory' in str(error):\n"
     )
 

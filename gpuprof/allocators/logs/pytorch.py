@@ -3,9 +3,17 @@
 import re
 from dataclasses import replace
 
-from gpuprof.allocators.figures import Figures, ProcessUse
+from gpuprof.allocators.figures import ABSURD_BYTES, Figures, ProcessUse
 from gpuprof.allocators.logs.message import OomMessage
-from gpuprof.allocators.logs.wording import SIZE, integer_in, size_in, text_after, to_bytes, wording
+from gpuprof.allocators.logs.wording import (
+    SIZE,
+    integer_in,
+    size_in,
+    text_after,
+    text_before,
+    to_bytes,
+    wording,
+)
 from gpuprof.model.sizes import GIB
 
 CLUES = (
@@ -15,8 +23,11 @@ CLUES = (
     b"Devicelimit",
     b"OF_MEMORY",
     b"_ALLOC_F",
+    b"Requestedsize",
     b"OfMemory",
 )
+_NO_FIGURES_FOLLOW = r"(?!.{,70}Freememory/Totalmemory:\d+/\d+;)"  # as they do in XLA's
+_EXPANDING = "expandable_segments:memorymappingfailed"  # a warning that comes before the error
 
 
 @wording(rf"Triedtoallocate{SIZE}")
@@ -41,6 +52,7 @@ def _pytorch(match: re.Match[str]) -> OomMessage:
         own_bytes=size_in(rf"thisprocesshas{SIZE}", text),
         others=tuple(ProcessUse(int(pid), to_bytes(size)) for pid, size in uses),
         private_free_bytes=size_in(rf"{SIZE}allocatedinprivatepools", text),
+        expandable_segments=_EXPANDING in text_before(match) or None,
         cut_short=None in (capacity, free, allocated, cached),
     )
     own = None if "thisprocesshas" in text else _own_process(figures)
@@ -80,11 +92,19 @@ def _pytorch_async(match: re.Match[str]) -> OomMessage:
     return OomMessage(figures=figures, device=int(match[1]))
 
 
+@wording(rf"fractionlimit\.Requestedsize:{SIZE}", r"Triedtoallocatemorethan1EB()")
+def _pytorch_unattempted(match: re.Match[str]) -> OomMessage:
+    request = to_bytes(match[1]) if match[1] else ABSURD_BYTES
+    return OomMessage(figures=Figures(framework="pytorch", requested_bytes=request))
+
+
 @wording(
-    r"Error:(?:CUDA|HIP)outofmemory(?!\.?Triedtoallocate\d)",
+    r"Error:(?:CUDA|HIP)outofmemory"
+    r"(?!\.?Triedtoallocate(?:\d|morethan1EB)|\.Allocationwaspre.{,99}Requestedsize:\d)",
     r"MemoryError:Allocationondevice(?!\d+would)",
-    r"error:outofmemory(?:(?<=CUDAerror:outofmemory)|(?<=HIPerror:outofmemory))",
-    r"CUDA_ERROR_OUT_OF_MEMORY",
+    rf"error:outofmemory(?:(?<=CUDAerror:outofmemory)|(?<=HIPerror:outofmemory))"
+    rf"{_NO_FIGURES_FOLLOW}",
+    rf"CUDA_ERROR_OUT_OF_MEMORY{_NO_FIGURES_FOLLOW}",
     r"_STATUS_ALLOC_FAILED",
     r"Cudafailure2?'outofmemory",
 )
@@ -98,4 +118,4 @@ def _pytorch_host(match: re.Match[str]) -> OomMessage:
     return OomMessage(figures=Figures(framework="pytorch", scope="host", requested_bytes=request))
 
 
-WORDINGS = (_pytorch, _pytorch_async, _no_figures, _pytorch_host)
+WORDINGS = (_pytorch, _pytorch_async, _pytorch_unattempted, _no_figures, _pytorch_host)

@@ -91,7 +91,7 @@ class _Log:
         if message.figures.allocated_bytes is None:
             figures = replace(
                 message.figures,
-                capacity_bytes=totals.figures.capacity_bytes,
+                capacity_bytes=message.figures.capacity_bytes or totals.figures.capacity_bytes,
                 allocated_bytes=allocated,
                 largest_free_bytes=totals.figures.largest_free_bytes,
                 cached_bytes=None if pool is None else max(0, pool - (allocated or 0)),

@@ -42,7 +42,9 @@ _PREFIXES = (
 _PREFIX = re.compile(rf"\s*(?:{'|'.join(_PREFIXES)})")
 _MOST_PREFIXES = 12
 # Values that nothing but the end of their line ends.
-_OPEN_ENDED = re.compile(r"(?:(?:Limit|InUse|FreeBlock): +\d+|requested by op \S+)$")
+_OPEN_ENDED = re.compile(
+    r"(?:(?:Limit|InUse|FreeBlock): +\d+|memory: \d+/\d+|requested by op \S+)$"
+)
 
 
 class Place(NamedTuple):

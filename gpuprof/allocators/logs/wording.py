@@ -33,6 +33,10 @@ def text_after(match: re.Match[str], next_message: str | None = None) -> str:
     return text.partition(next_message)[0] if next_message else text
 
 
+def text_before(match: re.Match[str], length: int = _LONGEST_MESSAGE) -> str:
+    return match.string[max(0, match.start() - length) : match.start()]
+
+
 def size_in(pattern: str, text: str) -> int | None:
     return to_bytes(found[1]) if (found := re.search(pattern, text)) else None
 

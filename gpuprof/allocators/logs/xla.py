@@ -14,14 +14,16 @@ from gpuprof.allocators.logs.wording import (
     integer_in,
     size_in,
     text_after,
+    text_before,
     to_bytes,
     wording,
 )
 
-CLUES = (b"ofmemory", b"toallocate", b"OOMwhen", b"withshape[", b"InUse:", b"inpool")
+CLUES = (b"ofmemory", b"toallocate", b"OOMwhen", b"shape[", b"InUse:", b"inpool", b"Dsttensor")
 NO_REQUEST = Figures(framework="tensorflow", scope="pool")
 
 _TOTAL = rf"({NUMBER}(?:[KMGTPE]iB|B)|[0-9]{{1,19}}(?=;))"  # newer versions round it, with a unit
+_SHAPE = r"shape\[((?:\d{1,19}(?:,\d{1,19}){0,31},?)?)\]"
 _ITEM_BYTES = {"float": 4, "double": 8, "half": 2, "bool": 1}
 _HOST_ALLOCATOR = re.compile(r"(mkl)?cpu|\w*host\w*")
 
@@ -36,6 +38,24 @@ def _bfc_request(match: re.Match[str]) -> OomMessage | None:
         return None
     request = int(match[3]) if match[3] else to_bytes(match[2])
     return replace(_from_allocator(match[1], "tensorflow", request), operation=match[4])
+
+
+@wording(
+    r"gpu_async_(\d{1,4})cuMemAllocAsyncfailedtoallocate(\d{1,19})"
+    r".{0,300}?Freememory/Totalmemory:(\d{1,19})/(\d{1,19});",
+    part="bfc_request",
+)
+def _async_request(match: re.Match[str]) -> OomMessage:
+    """This allocator keeps no pool of its own, but prints the totals that BFC does."""
+    request, free, capacity = (to_bytes(match[group]) for group in (2, 3, 4))
+    figures = Figures(
+        framework="tensorflow",
+        requested_bytes=request,
+        capacity_bytes=capacity,
+        free_bytes=free,
+        asynchronous=True,
+    )
+    return OomMessage(figures=figures, device=int(match[1]))
 
 
 @wording(
@@ -58,8 +78,10 @@ def _bfc_stats(match: re.Match[str]) -> OomMessage:
 
 
 @wording(
-    r"OOMwhenallocatingtensorwithshape\[((?:\d{1,19}(?:,\d{1,19}){0,31},?)?)\]"
+    rf"OOMwhenallocating(?:temporary)?tensorwith{_SHAPE}"
     r"(?:andtype(\w{1,20}?)on/.{0,200}?byallocator(\w{1,60}?_bfc|(?:mkl)?cpu|bfc_cpu)?)?",
+    rf"OOMwhenallocatingtensorof{_SHAPE}"
+    r"(?:andtype((?:q?u?int|b?float|complex)(?:8|16|32|64|128)?|double|half|bool))?()",
     part="bfc_error",
 )
 def _tensorflow_error(match: re.Match[str]) -> OomMessage:
@@ -70,7 +92,7 @@ def _tensorflow_error(match: re.Match[str]) -> OomMessage:
     return _from_allocator(match[3] or "", "tensorflow", request)
 
 
-@wording(r"failedtoallocatememory(?:\[Op:|\[\[)", part="bfc_error")
+@wording(r"failedtoallocatememory(?:\[Op:|\[\[)", r"Dsttensorisnotinitialized", part="bfc_error")
 def _tensorflow_bare_error(match: re.Match[str]) -> OomMessage:
     return _from_allocator("", "tensorflow", None)
 
@@ -81,7 +103,7 @@ def _tensorflow_bare_error(match: re.Match[str]) -> OomMessage:
     part="bfc_error",
 )
 def _xla_error(match: re.Match[str]) -> OomMessage:
-    before = match.string[max(0, match.start() - 300) : match.start()]
+    before = text_before(match, 300)
     framework: Framework = "tensorflow" if "ResourceExhaustedError" in before else "jax"
     message = _from_allocator(match[2] or "", framework, to_bytes(match[1]))
     device = integer_in(r"^ondevice(?:ordinal)?(\d{1,4})", text_after(match))
@@ -91,11 +113,12 @@ def _xla_error(match: re.Match[str]) -> OomMessage:
 def _from_allocator(name: str, framework: Framework, request: int | None) -> OomMessage:
     scope: Literal["host", "pool"] = "host" if _HOST_ALLOCATOR.fullmatch(name) else "pool"
     figures = Figures(framework=framework, scope=scope, requested_bytes=request)
-    return OomMessage(figures=figures, device=integer_in(r"GPU_(\d{1,4})_", name))
+    return OomMessage(figures=figures, device=integer_in(r"GPU_(?:[a-z]+_)?(\d{1,4})_", name))
 
 
 WORDINGS = (
     _bfc_request,
+    _async_request,
     _bfc_pool,
     _bfc_stats,
     _tensorflow_error,
