@@ -26,6 +26,9 @@ _RETRY_SECONDS = 15.0  # BFC tries again for 10 s, with a dump at either end
 _WRITE_SECONDS = 0.05
 _MAX_CAUSES = 8
 _SEEN = "_gpuprof_seen"
+_FIRST_WORDS = re.compile(
+    "OOM when|Failed copying|RESOURCE_EXHAUSTED|CUDA out of memory|Allocation on device"
+)
 
 
 class Failures:
@@ -138,11 +141,12 @@ class Failures:
 
 
 def _failed_device(framework: Framework, text: str, figures: dict[int, Figures]) -> int:
-    named = re.search(r"GPU_(\d+)_bfc|on device (\d+)|\bGPU (\d+)", text)
-    if named:
-        return framework.ordinal_of(int(named[named.lastindex or 1]))
+    # First, since an error about pinned host memory names a GPU too.
     if re.search(r"cpu_allocator|_host_bfc|by allocator (mkl)?cpu", text):
         return HOST
+    named = re.search(r"(?:GPU_(?:[a-z]+_)?|device:GPU:|on device (?:ordinal )?|\bGPU )(\d+)", text)
+    if named:
+        return framework.ordinal_of(int(named[1]))
     return max(figures, key=lambda ordinal: figures[ordinal]["allocated_bytes"], default=HOST)
 
 
@@ -160,6 +164,6 @@ def _live_allocations(framework: Framework, ordinal: int) -> bytes | None:
 
 def _excerpt(text: str) -> str:
     """TensorFlow puts a whole stack before what matters."""
-    sign = re.search(r"OOM when|RESOURCE_EXHAUSTED|CUDA out of memory|Allocation on device", text)
+    sign = _FIRST_WORDS.search(text)
     start = sign.start() if sign else 0
     return text[start : start + MAX_ERROR_TEXT]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,7 @@ _SEGMENT_KEYS = (
     "is_expandable",
 )
 _BLOCK_KEYS = ("size", "requested_size", "state")
+_UNOBSERVED = ("more than 1EB", "preemptively rejected")  # raised before observers are called
 
 
 class PyTorch(Framework):
@@ -37,6 +39,7 @@ class PyTorch(Framework):
         self.observed = False
         self._cuda = module.cuda
         self._used: set[int] = set()
+        self._without_compiler = _WithoutCompiler(module)
 
     def when_started(self, hook: Callable[[], None]) -> None:
         """It runs under PyTorch's lock, and an error from it would fail the program's start."""
@@ -51,6 +54,8 @@ class PyTorch(Framework):
                 self.observed = True
 
     def record_history(self) -> None:
+        if (backend := self._backend()) != "native":
+            raise NotImplementedError(f"its {backend} backend keeps none")
         # Naming C++ frames can take minutes.
         self._cuda.memory._record_memory_history(
             "all", context="alloc", stacks="python", max_entries=_HISTORY_ENTRIES
@@ -72,13 +77,15 @@ class PyTorch(Framework):
         return found
 
     def holdings(self) -> Iterable[tuple[int, int, Iterable[Frame]]]:
-        for segment in self._segments():
+        for segment in self._segments() if self._backend() == "native" else ():
             for block in segment["blocks"]:
                 if block["state"] == "active_allocated":
                     yield segment["device"], block["size"], _frames(block)
 
     def is_failure(self, error: BaseException) -> bool:
-        return not self.observed and type(error).__name__ == "OutOfMemoryError"
+        if type(error).__name__ != "OutOfMemoryError":
+            return False
+        return not self.observed or any(sign in str(error) for sign in _UNOBSERVED)
 
     def uuid(self, ordinal: int) -> str | None:
         uuid = super().uuid(ordinal)
@@ -90,7 +97,8 @@ class PyTorch(Framework):
         return int(self._cuda.get_device_properties(ordinal).total_memory)
 
     def snapshot(self) -> dict[str, Any]:
-        return dict(self._cuda.memory._snapshot())
+        with self._without_compiler:
+            return dict(self._cuda.memory._snapshot())
 
     def pool(self, snapshot: dict[str, Any], ordinal: int) -> dict[str, Any]:
         """One device's part of a snapshot, with its largest blocks only if there are too many."""
@@ -116,11 +124,15 @@ class PyTorch(Framework):
             **table.to_json(),
         }
 
+    def _backend(self) -> str:
+        return str(getattr(self._cuda, "get_allocator_backend", lambda: "native")())
+
     def _segments(self) -> Any:
-        try:
-            return self._cuda.memory_snapshot(include_traces=False)
-        except TypeError:  # an older version, which builds the traces too
-            return self._cuda.memory_snapshot()
+        with self._without_compiler:
+            try:
+                return self._cuda.memory_snapshot(include_traces=False)
+            except TypeError:  # an older version, which builds the traces too
+                return self._cuda.memory_snapshot()
 
     def _figures(self, stats: dict[str, Any]) -> Figures:
         allocated, reserved = stats["allocated_bytes"]["all"], stats["reserved_bytes"]["all"]
@@ -136,6 +148,37 @@ class PyTorch(Framework):
             figures["retries"] = stats["num_alloc_retries"]
             figures["failures"] = stats["num_ooms"]
         return figures
+
+
+class _WithoutCompiler:
+    """Keeps a snapshot from importing PyTorch's compiler. Other threads see no change.
+
+    To name frames, PyTorch asks whether it has `_inductor`, and the question imports it. That takes
+    seconds, and can collide with the program's own import of it.
+    """
+
+    def __init__(self, torch: Any) -> None:
+        self._names = vars(torch)
+        self._theirs: Any = None
+        self._threads: set[int] = set()
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._threads and "__getattr__" in self._names:
+                self._theirs, self._names["__getattr__"] = self._names["__getattr__"], self._find
+            self._threads.add(threading.get_ident())
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._threads.discard(threading.get_ident())
+            if not self._threads and self._theirs is not None:
+                self._names["__getattr__"] = self._theirs
+
+    def _find(self, name: str) -> Any:
+        if name == "_inductor" and threading.get_ident() in self._threads:
+            raise AttributeError(name)
+        return self._theirs(name)
 
 
 def save_snapshot(snapshot: dict[str, Any], directory: str) -> None:

@@ -11,6 +11,11 @@ from .framework import HOST, Framework
 if TYPE_CHECKING:
     from .framework import Figures
 
+_SIGNS = {
+    "ResourceExhaustedError": ("oom when", "out of memory", "allocate memory"),
+    "InternalError": ("dst tensor is not initialized",),  # a copy to the GPU found no room
+}
+
 
 class TensorFlow(Framework):
     name = "tensorflow"
@@ -38,10 +43,7 @@ class TensorFlow(Framework):
         }
 
     def is_failure(self, error: BaseException) -> bool:
-        if type(error).__name__ != "ResourceExhaustedError":
-            return False
-        text = str(error).lower()
-        return any(sign in text for sign in ("oom when", "out of memory", "allocate memory"))
+        return any(sign in str(error).lower() for sign in _SIGNS.get(type(error).__name__, ()))
 
     def ordinal_of(self, allocator_number: int) -> int:
         return self._ordinals()[allocator_number]

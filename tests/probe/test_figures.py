@@ -4,6 +4,8 @@ import os
 import pickle
 import sys
 
+import pytest
+
 from gpuprof import Allocator
 from gpuprof.allocators.dumps import holders_of, make_dump
 from gpuprof.model.probed_wire import oom_to_proto
@@ -202,3 +204,57 @@ def test_tensorflows_own_dump_goes_with_its_error_even_if_that_is_caught(probed,
     assert event.oom[:5] == ("tensorflow", 8 * MIB, 6 * MIB, 18 * MIB, 6 * MIB)
     assert len(oom_to_proto(event.oom).chunk) == 3
     assert "TensorFlow's peak: 5 MiB in tensors\n" in result.stderr
+
+
+def test_snapshots_do_not_import_pytorchs_compiler_and_the_program_still_can(probed):
+    program = """
+        import atexit, torch
+        theirs = torch.__getattr__
+        @atexit.register  # so after the probe's last reading
+        def check():
+            print(torch.state.compiler_imported, torch.__getattr__ is theirs)
+            torch._inductor
+            print(torch.state.compiler_imported)
+        torch.empty(GIB)
+        try:
+            torch.empty(99 * GIB)
+        except torch.OutOfMemoryError:
+            pass
+        """
+    result = probed(program, "--stacks")
+
+    assert result.stdout == "False True\nTrue\n"
+    assert [len(allocator.source_lines) for allocator in result.allocators().values()] == [1]
+    assert len(oom_to_proto(result.events("oom")[0].oom).chunk) == 1
+
+
+@pytest.mark.parametrize("options", [(), ("--stacks",)])
+def test_a_backend_with_no_snapshots_is_no_fault_to_report(probed, options):
+    setup = "import torch; vars(torch._C).clear(); torch.state.backend = 'cudaMallocAsync'\n"
+    result = probed(QUIET_ERRORS + setup + "torch.empty(GIB); torch.empty(99 * GIB)", *options)
+
+    assert len(result.events("oom")) == 1
+    assert result.stderr.count("the probe could not") == len(options)
+    assert ("backend keeps none): drop --stacks" in result.stderr) == bool(options)
+
+
+def test_a_failure_that_pytorch_keeps_from_its_observers_is_known_by_its_error(probed, gpus):
+    result = probed(QUIET_ERRORS + "import torch; torch.empty(GIB); torch.empty(2**62)")
+
+    (event,) = result.events("oom")
+    assert (event.uuid, event.oom[1:3]) == (gpus[0].uuid, (2**60, GIB))
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "on_gpu"),
+    [
+        ("InternalError", "Failed copying to /device:GPU:0: Dst tensor is not initialized.", True),
+        ("ResourceExhaustedError", "OOM when on /device:GPU:0 by allocator gpu_async_1", True),
+        ("ResourceExhaustedError", "Out of memory: xla_gpu_host_bfc on device 0", False),
+    ],
+)
+def test_tensorflows_other_errors_find_their_device(probed, gpus, kind, text, on_gpu):
+    error = f"type({kind!r}, (Exception,), {{}})({text!r})"
+    result = probed(f"{QUIET_ERRORS}import tensorflow; tensorflow.zeros(MIB); raise {error}")
+
+    assert [event.uuid for event in result.events("oom")] == [gpus[1].uuid if on_gpu else None]

@@ -58,9 +58,11 @@ class Probes:
                 "or -S, and a PYTHONPATH that is added to rather than replaced"
             )
         for task, error in list(receiver.troubles.items()):
-            yield printable(
-                f"the probe could not {task} ({error}): report this with your framework's version"
-            )
+            if (reason := error.removeprefix("NotImplementedError: ")) == error:
+                fix = "report this with your framework's version"
+            else:
+                fix = "drop --stacks, or use the default allocator"
+            yield printable(f"the probe could not {task} ({reason}): {fix}")
         if receiver.dropped:
             yield f"{receiver.dropped:,} probe messages were left out, as wrong or too many"
 

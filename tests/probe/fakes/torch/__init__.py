@@ -8,6 +8,7 @@ CAPACITY = 16 * 2**30
 _UUIDS = os.environ["FAKE_CUDA_UUIDS"].split()
 
 state = SimpleNamespace(started=False, history=None, cap=CAPACITY, snapshots=0)
+state.backend, state.compiler_imported = "native", False
 _queued, _observers, _segments = [], [], []
 _peaks = [0 for _ in _UUIDS]
 
@@ -16,12 +17,20 @@ class OutOfMemoryError(RuntimeError):
     pass
 
 
+def __getattr__(name):
+    if name != "_inductor":
+        raise AttributeError(name)
+    state.compiler_imported = True
+
+
 def empty(size, device=0):
     if not state.started:
         for call in _queued:
             call()
         state.started = True
     reserved = _total(device, "active_allocated", "inactive")
+    if size >= 2**60:
+        raise OutOfMemoryError("CUDA out of memory. Tried to allocate more than 1EB memory.")
     if reserved + size > state.cap:
         _totals[device]["failures"] += 1
         for observer in _observers:
@@ -69,9 +78,16 @@ def _reset_peak(device=0):
     _peaks[device] = _total(device, "active_allocated")
 
 
+def _named_segments():
+    if state.backend != "native":
+        raise RuntimeError("Calling snapshot with this backend is not meaningful.")
+    hasattr(sys.modules[__name__], "_inductor")  # as the real one does, to name frames
+    return list(_segments)
+
+
 def _snapshot():
     state.snapshots += 1
-    return {"segments": list(_segments), "allocator_settings": {"expandable_segments": False}}
+    return {"segments": _named_segments(), "allocator_settings": {"expandable_segments": False}}
 
 
 _totals = [{"active_allocated": 0, "inactive": 0, "failures": 0} for _ in _UUIDS]
@@ -82,7 +98,8 @@ cuda = SimpleNamespace(
     device_count=lambda: len(_UUIDS),
     get_device_properties=lambda n: SimpleNamespace(uuid=_UUIDS[n], total_memory=CAPACITY),
     memory_stats_as_nested_dict=_stats,
-    memory_snapshot=lambda: list(_segments),
+    memory_snapshot=_named_segments,
+    get_allocator_backend=lambda: state.backend,
     reset_peak_memory_stats=_reset_peak,
     memory=SimpleNamespace(
         _snapshot=_snapshot,
