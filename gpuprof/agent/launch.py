@@ -13,13 +13,6 @@ from typing import NamedTuple, NoReturn, Protocol
 
 from gpuprof.agent.poller.vitals import READER_CALL, Call, create_vitals, map_vitals
 
-# The child imports from where this process does, which need not include its working directory.
-_BOOTSTRAP = (
-    "import sys; sys.path[:] = sys.argv[3:]; from gpuprof.agent.poller.main import main; "
-    "main(int(sys.argv[1]), int(sys.argv[2]))"
-)
-
-
 _NEEDED_BY_BOTH = (
     *("locale", "shutil"),  # by argparse here, and by ctypes there
     *("gpuprof.agent.poller.channel", "gpuprof.collect.host", "gpuprof.collect.readings"),
@@ -79,12 +72,17 @@ def _launch(*, forked: bool) -> Launched:
             raise
 
 
+def child_command(module: str, *numbers: int) -> list[str]:
+    """Calls the module's `main` with these, in a new interpreter that imports from where we do."""
+    code = f"import sys; sys.path[:] = sys.argv[1:]; from {module} import main; main(*{numbers})"
+    return [sys.executable, "-c", code, *(path for path in sys.path if isinstance(path, str))]
+
+
 def _spawn(*descriptors: int) -> _Process:
     import subprocess
 
-    paths = [path for path in sys.path if isinstance(path, str)]
     return subprocess.Popen(
-        [sys.executable, "-c", _BOOTSTRAP, *map(str, descriptors), *paths],
+        child_command("gpuprof.agent.poller.main", *descriptors),
         pass_fds=descriptors,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,

@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from gpuprof.agent.launch import child_command
 from gpuprof.collect.machine import DriverError, Machine
 
 REST_SECONDS = 0.01
@@ -22,9 +23,6 @@ ROUND = "round"
 # These calls take a lock that workloads need, so a slow one is made only a few times.
 _BUSY_SECONDS = 0.05
 _FEWEST_SAMPLES, _SAMPLES_BACK_TO_BACK, _SAMPLES_AFTER_SLEEP = 3, 101, 15
-_BOOTSTRAP = (
-    "import sys; sys.path[:] = sys.argv[1:]; from gpuprof.doctor.stopwatch import main; main()"
-)
 
 
 class Cost(NamedTuple):
@@ -44,7 +42,7 @@ class Timings(NamedTuple):
 def time_calls(machine: Machine, devices: Sequence[tuple[int, str]], seconds: float) -> Timings:
     """Takes each device's index and UUID. Gives what was measured within so many seconds."""
     child = subprocess.Popen(
-        [sys.executable, "-c", _BOOTSTRAP, *sys.path],
+        child_command(__name__),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
