@@ -20,7 +20,3 @@ def problem(name: str, message: object, status: Status = "warn", subject: str = 
     cause, _, fix = text.partition("; " if text.startswith("cannot read") else ": ")
     summary = f"{subject}: {cause}" if subject else cause
     return Check(name, status, summary, fix or "check nvidia-smi and dmesg")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from gpuprof.doctor.check import Check, counted, problem
+from gpuprof.analysis.wording import count_text
+from gpuprof.doctor.check import Check, problem
 from gpuprof.model.reasons import ON_MIG_SLICES
 from gpuprof.model.snapshot import Device, Snapshot
 
@@ -25,14 +26,13 @@ def is_partitioned(device: Device) -> bool:
 
 def check_gpus(snapshot: Snapshot) -> Iterator[Check]:
     devices = snapshot.devices
-    models = Counter(d.name or "unnamed GPU" for d in devices if gives_figures(d) and not d.parent)
-    if models:
-        yield Check("gpus", "ok", ", ".join(f"{count} x {name}" for name, count in models.items()))
     if not devices:
         fix = "unset CUDA_VISIBLE_DEVICES, or choose GPUs with --id"
         yield Check("gpus", "fail", "no GPU is selected", fix)
     elif not any(map(gives_figures, devices)):
         yield Check("gpus", "fail", "no GPU gives any figure", "see the lines below")
+    elif models := Counter(d.name or "unnamed GPU" for d in devices if _is_working_gpu(d)):
+        yield Check("gpus", "ok", ", ".join(f"{count} x {name}" for name, count in models.items()))
     for device in devices:
         if device.error is not None:
             yield problem("gpus", device.error, subject=label(device))
@@ -44,7 +44,7 @@ def check_mig(snapshot: Snapshot) -> Iterator[Check]:
     slices = Counter(device.parent for device in snapshot.devices if device.parent)
     parents = [device for device in snapshot.devices if is_partitioned(device)]
     if slices:
-        summary = f"{counted(slices.total(), 'slice')} on {counted(len(slices), 'GPU')}"
+        summary = f"{count_text(slices.total(), 'slice')} on {count_text(len(slices), 'GPU')}"
         yield Check("mig", "ok", summary)
     elif not parents and any(map(gives_figures, snapshot.devices)):
         yield Check("mig", "ok", "off")
@@ -65,6 +65,13 @@ def check_mig(snapshot: Snapshot) -> Iterator[Check]:
                 "for the whole, run as root; a container needs CAP_SYS_ADMIN and "
                 "NVIDIA_MIG_MONITOR_DEVICES=all",
             )
+
+
+def _is_working_gpu(device: Device) -> bool:
+    """One with MIG on may leave all its figures to its slices."""
+    if device.parent or device.error is not None:
+        return False
+    return gives_figures(device) or is_partitioned(device)
 
 
 def _unknown_memory(device: Device) -> Iterator[Check]:

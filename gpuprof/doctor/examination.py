@@ -17,7 +17,7 @@ from gpuprof.doctor.devices import check_gpus, check_mig, gives_figures
 from gpuprof.doctor.directories import check_directory
 from gpuprof.doctor.pace import Rates, check_pace, rates_of
 from gpuprof.doctor.stopwatch import Cost, Timings, time_calls
-from gpuprof.doctor.visibility import check_permissions, check_pid_namespace
+from gpuprof.doctor.visibility import check_permissions, check_pid_namespace, is_proc
 from gpuprof.model.addresses import SERVICE_SOCKET, SocketAddress
 from gpuprof.model.errors import GpuprofError, UsageError
 from gpuprof.model.snapshot import Snapshot
@@ -65,7 +65,9 @@ def examine(
     driver = snapshot.driver if snapshot else None
     if isinstance(machine, Host):
         view = pid_view(machine.proc_root, driver)
-        checks += [*check_permissions(machine, snapshot), check_pid_namespace(view)]
+        checks += check_permissions(machine, snapshot)
+        if is_proc(machine.proc_root):  # or else nothing tells the namespace
+            checks.append(check_pid_namespace(view))
         checks += [problem("gpus", notice) for notice in notices if notice != view.notice]
     timings = _time_working_devices(plan, snapshot, timeout_seconds)
     rates = rates_of(plan, timings)

@@ -5,7 +5,8 @@ from typing import IO
 from rich.table import Table
 from rich.text import Text
 
-from gpuprof.doctor.check import Check, counted
+from gpuprof.analysis.wording import count_text
+from gpuprof.doctor.check import Check
 from gpuprof.doctor.examination import Examination
 from gpuprof.doctor.stopwatch import REST_SECONDS, ROUND, Cost
 from gpuprof.views.terminal import console_for, plain
@@ -69,5 +70,5 @@ def _verdict(examination: Examination) -> Text:
     if not examination.works:
         return Text("gpuprof cannot work here.", _STYLES["fail"])
     warnings = sum(check.status == "warn" for check in examination.checks)
-    caveat = f", with {counted(warnings, 'warning')}" if warnings else ""
+    caveat = f", with {count_text(warnings, 'warning')}" if warnings else ""
     return Text(f"gpuprof works here{caveat}.", "bold")

@@ -15,6 +15,11 @@ from gpuprof.model.snapshot import Snapshot
 DEVICE_NODES = Path("/dev")
 
 
+def is_proc(root: str) -> bool:
+    """Not so for a mount point with nothing mounted on it."""
+    return os.path.lexists(f"{root}/self")
+
+
 def check_permissions(host: Host, snapshot: Snapshot | None) -> Iterator[Check]:
     problems = [*_closed_nodes(), *_closed_proc(host)]
     if snapshot is not None:
@@ -42,7 +47,14 @@ def _closed_nodes() -> Iterator[Check]:
 
 
 def _closed_proc(host: Host) -> Iterator[Check]:
-    if not os.access(f"{host.proc_root}/1/cmdline", os.R_OK):
+    if not is_proc(host.proc_root):
+        yield Check(
+            "permissions",
+            "warn",
+            f"{host.proc_root} is not a mount of /proc, so processes have no name or owner",
+            "mount the host's /proc there, or name where it is with --proc-root",
+        )
+    elif not os.access(f"{host.proc_root}/1/cmdline", os.R_OK):
         yield Check(
             "permissions",
             "warn",

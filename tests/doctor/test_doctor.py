@@ -133,6 +133,24 @@ def test_odd_gpus_each_get_their_own_line(nvml, doctor):
     assert not said(report, "gpus", "warn")
 
 
+def test_a_mig_gpu_that_refuses_its_own_memory_is_still_counted(nvml, doctor):
+    sliced, _ = nvml.gpus
+    nvml.add_slice(sliced)
+    nvml.add_slice(sliced)
+    sliced.fail(Error.NO_PERMISSION, "memory")
+    assert "2 x NVIDIA H100" in said(doctor(), "gpus", "ok")
+
+
+def test_a_proc_root_with_nothing_mounted_on_it_is_explained(nvml, doctor, tmp_path):
+    (tmp_path / "proc").mkdir()
+    report = doctor("--proc-root", tmp_path / "proc")
+    warning = said(report, "permissions", "warn")
+    assert "is not a mount of /proc" in warning
+    assert "=> mount the host's /proc there" in warning
+    assert "ProtectProc" not in warning
+    assert not said(report, "pid_namespace", "ok")
+
+
 def test_its_own_pid_namespace_and_a_closed_proc_are_explained(nvml, doctor, tmp_path):
     (tmp_path / "proc/self/ns").mkdir(parents=True)
     (tmp_path / "proc/self/ns/pid").symlink_to("pid:[4026532000]")
