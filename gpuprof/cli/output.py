@@ -40,6 +40,11 @@ def logging_without_waiting() -> Iterator[None]:
         log_to(logging.StreamHandler())
 
 
+def prompt_if_pasting(source: Path) -> None:
+    if str(source) == "-" and sys.stdin.isatty():
+        logging.getLogger("gpuprof").info("paste the error, then press Enter and Ctrl-D")
+
+
 def refuse_binary_on_terminal() -> None:
     if sys.stdout.isatty():
         raise UsageError(

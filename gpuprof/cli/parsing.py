@@ -12,6 +12,8 @@ from gpuprof.model.times import Window
 
 _Value = TypeVar("_Value")
 
+EMPTY_WINDOW = "no snapshot lies in that time: widen --since and --until"
+
 _TRUTH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False
 )
@@ -105,6 +107,20 @@ def whole_number(text: str) -> int:
     if not re.fullmatch(r"\s*\+?[0-9]{1,18}\s*", text):
         raise UsageError(f"'{text}' is not a whole number of 0 or more: write digits only")
     return int(text)
+
+
+def add_directories(parser: Parser) -> None:
+    parser.add_argument(
+        "directories",
+        nargs="*",
+        type=Path,
+        metavar="DIR",
+        help="recordings, or directories of them (default: the service's and your own)",
+    )
+
+
+def add_output(parser: Parser) -> None:
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to this file")
 
 
 def add_format(parser: Parser, formats: Sequence[str]) -> None:

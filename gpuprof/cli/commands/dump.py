@@ -9,7 +9,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from gpuprof.cli.output import output_to, refuse_binary_on_terminal, refuse_overwriting
-from gpuprof.cli.parsing import Parser, add_format, add_window, checked, whole_number, window_of
+from gpuprof.cli.parsing import (
+    EMPTY_WINDOW,
+    Parser,
+    add_format,
+    add_output,
+    add_window,
+    checked,
+    whole_number,
+    window_of,
+)
 from gpuprof.model.snapshot import Snapshot
 from gpuprof.recording.sources import read_source
 from gpuprof.views.snapshot_formats import MACHINE_FORMATS, encoder_for
@@ -25,7 +34,7 @@ def add_arguments(parser: Parser) -> None:
         "(default: the service's recording and your own)",
     )
     add_format(parser, MACHINE_FORMATS)
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to this file")
+    add_output(parser)
     parser.add_argument("-f", "--follow", action="store_true", help="wait for more at the end")
     parser.add_argument(
         "-n", "--count", type=checked(whole_number), metavar="N", help="stop after N snapshots"
@@ -52,6 +61,6 @@ def run(arguments: argparse.Namespace) -> int:
                 log.warning(entry)
                 gaps += 1
     if not written and (arguments.since or arguments.until):
-        log.warning("no snapshot lies in that time: widen --since and --until")
+        log.warning(EMPTY_WINDOW)
         return 0
     return 1 if gaps and not written else 0

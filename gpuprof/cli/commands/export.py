@@ -11,43 +11,41 @@ import functools
 import itertools
 import logging
 import resource
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
+from gpuprof.cli.export_progress import STEPS, advancing, extent_of
 from gpuprof.cli.extras import require
 from gpuprof.cli.output import output_to, refuse_binary_on_terminal
-from gpuprof.cli.parsing import Parser, add_window, window_of
+from gpuprof.cli.parsing import (
+    EMPTY_WINDOW,
+    Parser,
+    add_directories,
+    add_output,
+    add_window,
+    window_of,
+)
 from gpuprof.cli.progress import progress
 from gpuprof.cli.stopping import exit_on_stop_signals
 from gpuprof.exports.changes import Entry, changes_in
-from gpuprof.exports.moments import Moment, read_moments
+from gpuprof.exports.moments import read_moments
 from gpuprof.model.errors import GpuprofError, UsageError
-from gpuprof.model.times import ALL_TIME, SECOND, Window
-from gpuprof.recording.layout import segments_in
+from gpuprof.model.times import ALL_TIME, Window
 from gpuprof.recording.reader import recordings_in
 
 _log = logging.getLogger("gpuprof")
 
 _Writer = Callable[[Iterable[Entry], IO[bytes]], None]
-_MOMENTS_PER_REDRAW = 256
-_STEPS = 1000
 
 
 def add_arguments(parser: Parser) -> None:
     parser.usage = "%(prog)s [DIR...] --format FORMAT [-o FILE] [OPTION...]"
+    add_directories(parser)
     add = parser.add_argument
-    add(
-        "directories",
-        nargs="*",
-        type=Path,
-        metavar="DIR",
-        help="recordings, or directories of them (default: the service's and your own)",
-    )
     add("--format", type=str.lower, choices=("perfetto", "stepstats", "parquet", "csv"))
-    add("-o", "--output", type=Path, metavar="FILE", help="write to this file")
+    add_output(parser)
     add(
         "--partition",
         action="store_true",
@@ -71,13 +69,13 @@ def run(arguments: argparse.Namespace) -> None:
         write = _writer(arguments.format, recordings, window)
         moments = read_moments(recordings, window)
         if not output.isatty():
-            advance = stack.enter_context(progress("Exporting", _STEPS))
-            moments = _advancing(moments, _extent(recordings, window), advance)
+            advance = stack.enter_context(progress("Exporting", STEPS))
+            moments = advancing(moments, extent_of(recordings, window), advance)
         entries = _unless_empty(changes_in(moments))
         if entries is None and window == ALL_TIME:
             raise GpuprofError("the recording holds no GPU that can be read: see 'gpuprof dump'")
         if entries is None:
-            _log.warning("no snapshot lies in that time: widen --since and --until")
+            _log.warning(EMPTY_WINDOW)
         write(entries or (), output)
 
 
@@ -123,9 +121,9 @@ def _add_partitions(recordings: Sequence[Path], window: Window, root: Path) -> N
     from gpuprof.exports.partitions import missing_parts, moments_of
 
     parts = list(missing_parts(recordings, window, root))
-    with progress("Exporting", _STEPS * len(parts)) as advance:
+    with progress("Exporting", STEPS * len(parts)) as advance:
         for part in parts:
-            moments = _advancing(moments_of(part), part.window, advance)
+            moments = advancing(moments_of(part), part.window, advance)
             if entries := _unless_empty(changes_in(moments)):
                 part.path.parent.mkdir(parents=True, exist_ok=True)
                 with output_to(part.path) as output:
@@ -135,27 +133,3 @@ def _add_partitions(recordings: Sequence[Path], window: Window, root: Path) -> N
 def _unless_empty(entries: Iterator[Entry]) -> Iterator[Entry] | None:
     first = next(entries, None)
     return None if first is None else itertools.chain([first], entries)
-
-
-def _extent(recordings: Sequence[Path], window: Window) -> Window:
-    """Roughly, from the segments' names."""
-    since, until = window.until, window.since
-    for recording in recordings:
-        for segment in segments_in(recording, window):
-            since, until = min(since, segment.start_micros), max(until, segment.limit_micros)
-    return Window(max(since, window.since), min(until, window.until, round(time.time() * SECOND)))
-
-
-def _advancing(
-    moments: Iterable[Moment], extent: Window, advance: Callable[[int], None]
-) -> Iterator[Moment]:
-    """Advances by `_STEPS` in all, as time goes through the extent."""
-    done = 0
-    for count, moment in enumerate(moments):
-        if count % _MOMENTS_PER_REDRAW == 0:
-            share = (moment.time - extent.since) / max(1, extent.until - extent.since)
-            reached = max(done, min(_STEPS, int(_STEPS * share)))
-            advance(reached - done)
-            done = reached
-        yield moment
-    advance(_STEPS - done)

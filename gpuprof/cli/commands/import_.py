@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
+from gpuprof.analysis.wording import count_text
 from gpuprof.cli.parsing import Parser, checked, whole_number
 from gpuprof.cli.progress import progress
 from gpuprof.cli.stopping import exit_on_stop_signals
@@ -117,12 +118,8 @@ def _chunks(path: Path, file: IO[bytes], advance: Callable[[int], None]) -> Iter
 
 def _summary(outcome: Outcome, directory: Path) -> str:
     hosts = f" of {outcome.hosts} hosts" if outcome.hosts > 1 else ""
-    gaps = f", with {_counted(outcome.gaps, 'gap')}" if outcome.gaps else ""
+    gaps = f", with {count_text(outcome.gaps, 'gap')}" if outcome.gaps else ""
     return (
-        f"imported {_counted(outcome.snapshots, 'snapshot')}{hosts} into {directory}: "
+        f"imported {count_text(outcome.snapshots, 'snapshot')}{hosts} into {directory}: "
         f"{local_text(outcome.since_micros)} to {local_text(outcome.until_micros)}{gaps}"
     )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -12,8 +12,6 @@ examples:
 
 import argparse
 import json
-import logging
-import sys
 from pathlib import Path
 
 from gpuprof.allocators.files import inspect_file
@@ -21,21 +19,20 @@ from gpuprof.allocators.inspection import Inspection, inspection_to_json
 from gpuprof.cli import extras
 from gpuprof.cli.output import (
     output_to,
+    prompt_if_pasting,
     refuse_binary_on_terminal,
     refuse_overwriting,
     text_output_to,
 )
-from gpuprof.cli.parsing import Parser, add_format, checked, whole_number
+from gpuprof.cli.parsing import Parser, add_format, add_output, checked, whole_number
 from gpuprof.model.errors import GpuprofError
-
-log = logging.getLogger("gpuprof")
 
 
 def add_arguments(parser: Parser) -> None:
     parser.usage = "%(prog)s [OPTION...] FILE"
     parser.add_argument("file", type=Path, metavar="FILE", help="plain, gzip or xz; - is stdin")
     add_format(parser, ("table", "json", "pb"))
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to this file")
+    add_output(parser)
     parser.add_argument(
         "--html", type=Path, metavar="FILE", help="also draw the blocks and their history here"
     )
@@ -54,15 +51,13 @@ def run(arguments: argparse.Namespace) -> None:
         refuse_binary_on_terminal()
     if arguments.html:
         extras.require("html")
-    piped = str(source) == "-"
-    if piped and sys.stdin.isatty():
-        log.info("paste the error, then press Enter and Ctrl-D")
+    prompt_if_pasting(source)
     inspection = inspect_file(source, arguments.device)
     if arguments.format == "pb" and inspection.dump is None:
         raise GpuprofError(
             f"{source} has no blocks to make a MemoryDump from: give a snapshot, or use --json"
         )
-    name = "standard input" if piped else source.name
+    name = "standard input" if str(source) == "-" else source.name
     if arguments.html:
         from gpuprof.views.html.inspect_page import inspect_page
 

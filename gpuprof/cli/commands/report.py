@@ -18,7 +18,15 @@ from gpuprof.analysis.result import GroupBy
 from gpuprof.cli import extras
 from gpuprof.cli.output import output_to, text_output_to
 from gpuprof.cli.owner_filters import add_owner_filters, owner_filter_of
-from gpuprof.cli.parsing import Parser, add_format, add_window, checked, window_of
+from gpuprof.cli.parsing import (
+    EMPTY_WINDOW,
+    Parser,
+    add_directories,
+    add_format,
+    add_window,
+    checked,
+    window_of,
+)
 from gpuprof.model.text import valid_text
 from gpuprof.model.times import SECOND, parse_duration
 from gpuprof.recording.reader import recordings_in
@@ -26,13 +34,7 @@ from gpuprof.recording.reader import recordings_in
 
 def add_arguments(parser: Parser) -> None:
     parser.usage = "%(prog)s [DIR...] [OPTION...]"
-    parser.add_argument(
-        "directories",
-        nargs="*",
-        type=Path,
-        metavar="DIR",
-        help="recordings, or directories of them (default: the service's and your own)",
-    )
+    add_directories(parser)
     add_format(parser, ("table", "json"))
     parser.add_argument(
         "--by",
@@ -67,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     log = logging.getLogger("gpuprof")
     if report.since_micros is None and (arguments.since or arguments.until):
-        log.warning("no snapshot lies in that time: widen --since and --until")
+        log.warning(EMPTY_WINDOW)
     elif report.since_micros is None:
         log.warning("the recording holds no snapshot that can be read: see 'gpuprof dump'")
     elif only != EVERYONE and not report.processes:

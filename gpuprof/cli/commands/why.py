@@ -10,12 +10,19 @@ examples:
 import argparse
 import json
 import logging
-import sys
 from pathlib import Path
 
 from gpuprof.analysis.postmortem import PostMortem, Query, find_post_mortem, post_mortem_to_json
-from gpuprof.cli.output import text_output_to
-from gpuprof.cli.parsing import Parser, add_format, add_window, checked, whole_number, window_of
+from gpuprof.cli.output import prompt_if_pasting, text_output_to
+from gpuprof.cli.parsing import (
+    Parser,
+    add_directories,
+    add_format,
+    add_window,
+    checked,
+    whole_number,
+    window_of,
+)
 from gpuprof.model.errors import GpuprofError, UsageError
 from gpuprof.model.times import parse_time
 from gpuprof.recording.layout import default_directories, find_recordings
@@ -26,13 +33,7 @@ _log = logging.getLogger("gpuprof")
 
 def add_arguments(parser: Parser) -> None:
     parser.usage = "%(prog)s [DIR...] [OPTION...]"
-    parser.add_argument(
-        "directories",
-        nargs="*",
-        type=Path,
-        metavar="DIR",
-        help="recordings, of one host or several (default: the service's and your own)",
-    )
+    add_directories(parser)
     add = parser.add_argument
     add("--at", type=checked(parse_time), metavar="TIME", help="the failure nearest to this time")
     add("--pid", type=checked(whole_number), help="the end of this process, or of its workers")
@@ -68,8 +69,7 @@ def _with_log(log: Path, directories: list[Path], query: Query) -> PostMortem:
     # A log is enough by itself, unless a recording, or a failure in one, is asked for.
     needed = directories or query.named or query.at is not None
     recordings = recordings_in(directories) if needed else []
-    if str(log) == "-" and sys.stdin.isatty():
-        _log.info("paste the error, then press Enter and Ctrl-D")
+    prompt_if_pasting(log)
     messages = read_log_file(log)
     for place in [] if needed else default_directories():
         try:
