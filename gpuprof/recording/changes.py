@@ -107,7 +107,7 @@ def _describe_processes(
     for process in new:
         before = remaining.pop(process.pid, None)
         if before is None:
-            wire.fill_process(change.whole_processes.add(), process)
+            change.whole_processes.append(wire.process_to_proto(process))
         elif before is not process and before.__dict__ != process.__dict__:
             _describe_process(change, before, process)
     if remaining:
@@ -125,7 +125,7 @@ def _describe_process(device_change: pb.DeviceChange, old: Process, new: Process
         replayed["allocator"] = _apply_to_allocator(old.allocator, change.allocator)
     if replayed != new.__dict__:
         del device_change.processes[-1]
-        wire.fill_process(device_change.whole_processes.add(), new)
+        device_change.whole_processes.append(wire.process_to_proto(new))
 
 
 def _describe_allocator(change: pb.AllocatorChange, old: Allocator, new: Allocator) -> None:

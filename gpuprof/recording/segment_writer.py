@@ -6,7 +6,7 @@ from typing import IO
 
 from gpuprof.model.options import GPUOptions
 from gpuprof.proto import recording_pb2 as pb
-from gpuprof.proto.framing import serialized, with_length
+from gpuprof.proto.framing import delimited, serialized
 from gpuprof.recording.directory import open_private
 from gpuprof.recording.frames import compress_frame
 from gpuprof.recording.layout import Segment
@@ -30,8 +30,8 @@ class SegmentWriter:
 
     def add(self, record: pb.Record) -> None:
         if not self.pending:
-            self.pending += with_length(self._frame_start.SerializeToString())
-        self.pending += with_length(record.SerializeToString())
+            self.pending += delimited(self._frame_start)
+        self.pending += delimited(record)
 
     def flush(self) -> None:
         """Write what is pending as one frame."""
