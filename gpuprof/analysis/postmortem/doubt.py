@@ -1,8 +1,13 @@
 """Rules for when no cause is found: GPU memory is cleared, or the answer is unknown."""
 
 from gpuprof.analysis.postmortem.growth import largest_leak, preallocator_of
-from gpuprof.analysis.postmortem.pressure import JUST_BEFORE, is_bystander, leaked
-from gpuprof.analysis.postmortem.scene import BRIMFUL, FULL, LEAD_UP, NOISE, ROOMY, Scene
+from gpuprof.analysis.postmortem.pressure import (
+    JUST_BEFORE,
+    is_bystander,
+    leaked,
+    load_on_the_device,
+)
+from gpuprof.analysis.postmortem.scene import BRIMFUL, COARSE, FULL, LEAD_UP, NOISE, ROOMY, Scene
 from gpuprof.analysis.postmortem.signals import has_failed
 from gpuprof.analysis.postmortem.verdict import (
     READ_THE_LOG,
@@ -15,11 +20,10 @@ from gpuprof.analysis.postmortem.verdict import (
 from gpuprof.analysis.postmortem.watch import Fate
 from gpuprof.analysis.wording import span_text
 from gpuprof.model.sizes import size_text
-from gpuprof.model.times import LATEST, SECOND, Window, local_text
+from gpuprof.model.times import LATEST, Window, local_text
 
 KEEP_RECORDING = "Keep an agent running, and see its log for why it stopped."
 
-_COARSE = 5 * SECOND
 _MAY_BE_CAUGHT = "A program can catch the error and carry on, as a notebook does."
 _RECORD_FINELY = "Record with 'gpuprof agent', which sees each process and every 10 ms."
 
@@ -69,7 +73,7 @@ def unexplained_ending(scene: Scene) -> Verdict:
     if scene.free > scene.share(ROOMY):
         return _between_samples(scene) or Verdict(
             "none",
-            "medium" if scene.step >= _COARSE else "high",
+            "medium" if scene.step >= COARSE else "high",
             f"{who} ended with GPU memory to spare.",
             evidence,
             [f"Read its own output: only a request over {size_text(scene.free)} could fail."],
@@ -124,6 +128,8 @@ def without_ending(scene: Scene) -> Verdict:
     leak = largest_leak(scene)
     if leak is not None and scene.free <= scene.share(FULL if fell else BRIMFUL):
         verdict = leaked(scene, leak)
+    elif leak is None and not scene.sizes and (load := load_on_the_device(scene, released)):
+        verdict = load
     elif (
         scene.sizes
         and not (fell or has_failed(scene))
@@ -152,7 +158,7 @@ def gap_text(gap: Window) -> str:
 def _between_samples(scene: Scene) -> Verdict | None:
     """With far-apart samples, a shortage can come and go unseen."""
     assert scene.victim is not None
-    if scene.step < _COARSE:
+    if scene.step < COARSE:
         return None
     after = scene.victim.aftermath
     clash = after is not None and (after.used_bytes or 0) + scene.job_size > scene.capacity

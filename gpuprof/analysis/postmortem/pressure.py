@@ -25,6 +25,10 @@ JUST_BEFORE = 90 * SECOND
 _LATELY = 10 * MINUTE
 _PROMPT = 30 * SECOND
 _LARGE_TENANT = 0.25
+_USE_LESS = (
+    "Use a smaller batch or sequence, lower precision, activation checkpointing or sharding, "
+    "or move to a larger GPU."
+)
 
 
 def is_bystander(scene: Scene) -> bool:
@@ -39,6 +43,39 @@ def by_pressure(scene: Scene) -> Verdict | None:
     room = scene.free - (peak - scene.sizes[scene.victim] if peak else 0)
     if room > scene.share(BRIMFUL):
         peak, room = None, scene.free
+    unseen = scene.unseen_growth()
+    if not room - unseen <= scene.share(FULL) < room:
+        return _blame(scene, peak, room)
+    if (verdict := _blame(scene, peak, max(0, room - unseen))) is None:
+        return None
+    climb = (
+        f"When last seen, use was rising by {size_text(unseen)} a sample: enough to fill the GPU "
+        f"in the {span_text(scene.step)} to the next."
+    )
+    confidence: Confidence = "low" if verdict.confidence == "low" else "medium"
+    return verdict._replace(confidence=confidence, evidence=[*verdict.evidence, climb])
+
+
+def load_on_the_device(scene: Scene, released: int) -> Verdict | None:
+    """With no process to go by: use climbed until the GPU was full, and then all of it went."""
+    used = scene.mark.device.used_bytes or 0
+    pace = scene.pace(scene.watch.used, used, scene.time - MINUTE, MINUTE)
+    unseen = pace * min(1, (scene.mark.until - scene.mark.since) / MINUTE)
+    crowded = used - released >= scene.share(_LARGE_TENANT)
+    if not pace or crowded or scene.free - unseen > scene.share(FULL):
+        return None
+    return Verdict(
+        "too_large",
+        "medium" if scene.free <= scene.share(FULL) else "low",
+        "A job grew until the GPU was full, and ended: it is too large.",
+        [f"Use was still rising by {size_text(pace)} a minute.", fullness(scene)],
+        [_USE_LESS],
+    )
+
+
+def _blame(scene: Scene, peak: int | None, room: int) -> Verdict | None:
+    """`room` is what was left for the victim, beyond its usual `peak` if that counts."""
+    assert scene.victim is not None
     if room > scene.share(ROOMY) or (peak is None and is_bystander(scene)):
         return None
     full = room <= scene.share(FULL)
@@ -143,12 +180,9 @@ def _pushed_out(scene: Scene, push: Rise, peak: int | None, room: int) -> Verdic
 def _crowded_out(scene: Scene, own: Rise) -> Verdict:
     tenant = scene.neighbours[0]
     held = f"{pid_of(tenant)} already held {size_text(scene.sizes[tenant])}."
-    # A short job that ran level with room to spare may simply have finished.
-    settled = scene.time - own.reached_at - scene.step > _PROMPT
-    weak = settled and scene.free > scene.share(BRIMFUL) and not has_failed(scene)
     return Verdict(
         "other_process",
-        "low" if weak else "medium",
+        "low" if _may_have_finished(scene, own) else "medium",
         f"{subject_of(scene)} ran out of GPU memory: a neighbour held it.",
         [held, _own_growth(scene, own), fullness(scene)],
         about_a_neighbour(scene, tenant),
@@ -182,17 +216,22 @@ def _too_large(scene: Scene, own: Rise) -> Verdict:
     evidence = [f"{who} held {size_text(scene.job_size)}, {beside}.", fullness(scene)]
     if own.size >= scene.share(NOISE):
         evidence.insert(0, _own_growth(scene, own))
+    confidence = "medium" if others > scene.share(FULL) else _confidence(scene, own, scene.free)
     return Verdict(
         "too_large",
-        "medium" if others > scene.share(FULL) else _confidence(scene, own, scene.free),
+        "low" if own.arrived and _may_have_finished(scene, own) else confidence,
         f"{subject_of(scene)} ran out of GPU memory: it is too large.",
         evidence,
-        [
-            "Use a smaller batch or sequence, lower precision, activation checkpointing or "
-            "sharding, or move to a larger GPU."
-        ],
+        [_USE_LESS],
         scene.victim,
     )
+
+
+def _may_have_finished(scene: Scene, own: Rise) -> bool:
+    """It had room to spare, and nothing shows that it ended as soon as it had grown."""
+    # One that was seen to climb may have gone on climbing after its last sample.
+    level_for = scene.time - own.reached_at - (scene.step if own.took else 0)
+    return level_for > _PROMPT and scene.free > scene.share(BRIMFUL) and not has_failed(scene)
 
 
 def _own_growth(scene: Scene, own: Rise) -> str:

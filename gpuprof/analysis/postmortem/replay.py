@@ -47,7 +47,7 @@ class Replayer:
             return None
         if lead.device not in self._extended:
             self._extended.add(lead.device)
-            _extend(watch, lead, window.since)
+            _extend(watch, lead)
         events = survey.events.get(lead.host, [])
         if (process := lead.process) is None:
             span = span or Window(lead.time, minute + MINUTE)
@@ -86,8 +86,9 @@ def _fullest_moment(watch: DeviceWatch, span: Window, now: int) -> int:
     return max(mark.since, min(mark.until - 1, span.until))
 
 
-def _extend(watch: DeviceWatch, lead: Lead, until: int) -> None:
-    """Put the hours before the replay in front of its curves."""
+def _extend(watch: DeviceWatch, lead: Lead) -> None:
+    """Put the hours before the replay's first snapshot in front of its curves."""
+    until = watch.first
     holders = [holder for holder in watch.holders() if holder.first == watch.first]
     used: list[Row] = []
     entries: dict[int, list[pb.ProcessSummary]] = {holder.process.pid: [] for holder in holders}
@@ -99,7 +100,7 @@ def _extend(watch: DeviceWatch, lead: Lead, until: int) -> None:
         for summary in piece.devices:
             if device_key(wire.device_from_proto(summary.device)) != lead.device:
                 continue
-            used += _rows(summary.used)
+            used += _rows(summary.used, until)
             for entry in summary.processes:
                 holder = by_pid.get(entry.process.resource_id)
                 if holder and same_process(holder.process, wire.process_from_proto(entry.process)):
@@ -112,15 +113,15 @@ def _extend(watch: DeviceWatch, lead: Lead, until: int) -> None:
         return
     watch.used.prepend(sorted(used))
     for pid, holder in by_pid.items():
-        _prepend(holder, entries[pid])
+        _prepend(holder, entries[pid], until)
     gaps = [Window(one.until, other.since) for one, other in pairwise(spans)]
     if spans[-1].until < until:
-        gaps.append(Window(spans[-1].until, watch.first))
+        gaps.append(Window(spans[-1].until, until))
     watch.gaps.extendleft(reversed(gaps))
     watch.first = spans[0].since
 
 
-def _prepend(holder: Holder, entries: list[pb.ProcessSummary]) -> None:
+def _prepend(holder: Holder, entries: list[pb.ProcessSummary], until: int) -> None:
     series = [(holder.curve, [entry.used for entry in entries])]
     if (inside := holder.inside) is not None:
         lines = [line for entry in entries for line in entry.source_lines]
@@ -129,9 +130,9 @@ def _prepend(holder: Holder, entries: list[pb.ProcessSummary]) -> None:
         for name, curve in inside.lines.items():
             series.append((curve, [line.live for line in lines if line.name == name]))
     for curve, pieces in series:
-        curve.prepend(sorted(row for piece in pieces for row in _rows(piece)))
+        curve.prepend(sorted(row for piece in pieces for row in _rows(piece, until)))
 
 
-def _rows(series: pb.Series) -> Iterator[Row]:
+def _rows(series: pb.Series, until: int) -> Iterator[Row]:
     for minute, low, high in zip(minutes_of(series), series.low, series.high, strict=True):
-        yield Row(minute * MINUTE, (minute + 1) * MINUTE - 1, low, high, low)
+        yield Row(minute * MINUTE, min(until, (minute + 1) * MINUTE) - 1, low, high, low)

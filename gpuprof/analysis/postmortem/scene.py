@@ -37,6 +37,8 @@ TOGETHER = 10 * SECOND
 """Processes that leave a device this close together share one shortage."""
 HABIT = 30 * MINUTE
 """How far back a process's usual peak is sought."""
+COARSE = 5 * SECOND
+"""Between samples this far apart, a shortage can come and go."""
 
 _BASELINE = 10 * MINUTE
 _FEW_ALLOCATIONS = 100  # as an error handler may make
@@ -143,6 +145,19 @@ class Scene:
             first = curve.first()
             before = size if first is None else first.low
         return max(0, size - before)
+
+    def pace(self, curve: Curve, size: int, since: int, stride: int) -> int:
+        """What it gained in each stride, if it rose both after `since` and in the stride before."""
+        before = curve.high(since, since) or 0
+        pace = min(self.gain(curve, size, since), self.gain(curve, before, since - stride))
+        return pace if pace >= self.share(NOISE) else 0
+
+    def unseen_growth(self) -> int:
+        """What those that were still climbing would have taken by the next of far-apart samples."""
+        if self.step < COARSE:
+            return 0
+        since = self.time - self.step * 3 // 2  # midway between the last two samples
+        return sum(self.pace(h.curve, size, since, self.step) for h, size in self.sizes.items())
 
     def usual_peak(self) -> int | None:
         """A size that the victim came back to again and again, above what it held at the end."""

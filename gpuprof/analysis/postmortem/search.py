@@ -33,9 +33,10 @@ from gpuprof.analysis.postmortem.survey import (
 from gpuprof.analysis.postmortem.verdict import READ_THE_LOG
 from gpuprof.analysis.postmortem.watch import Fate
 from gpuprof.model.errors import GpuprofError
-from gpuprof.model.times import ALL_TIME, MINUTE, Window, local_text
+from gpuprof.model.times import ALL_TIME, DAY, MINUTE, Window, local_text
 
 _NEAR = 5 * MINUTE
+_SHORT_JOB = 5 * MINUTE
 _MAX_REPLAYS = 200
 
 
@@ -138,13 +139,14 @@ class Search:
     def _best(self, leads: Sequence[Lead], survey: Survey) -> PostMortem | None:
         """The first that has a cause, or else the first that may be a failure, or the first.
 
-        A cause of low confidence gives way to a surer one close by.
+        A cause of low confidence gives way to a surer one close by: for a short job, within a day.
         """
         best: PostMortem | None = None
         best_case: Case | None = None
         doubtful: list[Case] = []
         for lead in leads[:_MAX_REPLAYS]:
-            if best and best.found_cause and abs(lead.time - (best.time_micros or 0)) > HABIT:
+            reach = DAY if best_case and best_case.time - best_case.first <= _SHORT_JOB else HABIT
+            if best and best.found_cause and abs(lead.time - (best.time_micros or 0)) > reach:
                 break
             if (scene := self._scene(lead, survey)) is None:
                 continue

@@ -1,6 +1,7 @@
 import pytest
 
 from gpuprof.model.snapshot import evolve
+from gpuprof.model.times import SECOND
 from gpuprof.simulation.machine import simulated_uuid
 from tests.analysis.postmortem.stories import at, history, job, ramp, sawtooth, without_processes
 from tests.harness import GIB
@@ -165,6 +166,45 @@ def test_a_straight_climb_from_nothing_is_a_load(why, cli, tmp_path, start, minu
     answer = why(history(jobs, end + 200, interval), interval=interval)()
     assert answer["verdict"] == ("too_large", 1, 1)
     assert "LEAK" not in cli("report", tmp_path / "history").stdout
+
+
+def later_by(seconds, snapshots):
+    """A real log's samples do not fall on the minute."""
+    return [evolve(s, time_micros=s.time_micros + seconds * SECOND) for s in snapshots]
+
+
+@pytest.mark.parametrize("offset", [0, 25])
+@pytest.mark.parametrize("minutes", [4, 7, 13])
+def test_a_load_that_fills_the_card_between_two_samples(why, minutes, offset):
+    end = 655 + 60 * minutes
+    snapshots = history([job(1, *ramp(600, end, 0.4, 79.5, 150), (end + 1, None))], end + 200, 60)
+    answer = why(later_by(offset, snapshots), interval=60)()
+    assert (answer["verdict"], answer["confidence"]) == (("too_large", 1, 1), "medium")
+
+
+def test_a_neighbours_load_that_fills_the_card_between_two_samples(why):
+    jobs = [job(1, (0, 20), (956, None)), job(2, *ramp(600, 955, 0.4, 59.5, 150))]
+    answer = why(history(jobs, 1200, 60), interval=60)()
+    assert answer["verdict"] == ("other_process", 1, 2)
+    assert "in the 60 s to the next" in answer["evidence"][-1]
+
+
+@pytest.mark.parametrize("interval", [1, 60])
+@pytest.mark.parametrize(("level_for", "cause"), [(1, "too_large"), (300, "unknown")])
+def test_a_load_in_the_devices_figures_alone(why, level_for, cause, interval):
+    jobs = [job(1, *ramp(600, 1075, 0.4, 79.5, 150), (1075 + level_for, None))]
+    snapshots = later_by(25, without_processes(history(jobs, 1600, interval)))
+    assert why(snapshots, interval=interval)()["verdict"] == (cause, None, None)
+
+
+@pytest.mark.parametrize("start", [1255, 20_035])
+@pytest.mark.parametrize(("neighbour_ends", "size"), [([], 45), ([(1000, None)], 75)])
+def test_a_short_job_seen_once_does_not_hide_a_failure(why, neighbour_ends, size, start):
+    failure = [job(1, (0, 50), (900, None)), job(2, (835, 29.5), *neighbour_ends)]
+    short = job(3, (start, size), (start + 50, None))
+    answer = why(history([*failure, short], start + 200, 60), interval=60)()
+    assert answer["verdict"] == ("other_process", 1, 2)
+    assert "--pid 3" in answer["advice"][-1]
 
 
 @pytest.mark.parametrize(
