@@ -75,6 +75,9 @@ class Account:
         self._note("utilization", percent.reason if isinstance(percent, Failure) else None)
         self._update(utilization=None if failed else percent)
 
+    def note_xids(self, failure: Failure | None) -> None:
+        self._note("xids", failure.reason if failure else None)
+
     def read_listing(self, listing: Listed, time_micros: int) -> None:
         unattributed = self._unattributed(listing)
         lone_peak = self._lone_peak(listing, unattributed)

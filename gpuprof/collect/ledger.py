@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gpuprof.collect.account import Account
-from gpuprof.collect.readings import Happened, Listed, MemoryRead, Probed, Reading, UtilizationRead
+from gpuprof.collect.readings import (
+    Happened,
+    Listed,
+    MemoryRead,
+    Probed,
+    Reading,
+    UtilizationRead,
+    XidsWatched,
+)
 from gpuprof.model.selection import Gpu
 from gpuprof.model.snapshot import Device, Event, Snapshot, evolve
 
@@ -58,6 +66,8 @@ class Ledger:
                 for uuid, percent in reading.by_uuid:
                     if uuid in accounts:
                         accounts[uuid].read_utilization(percent)
+            case XidsWatched() if reading.uuid in accounts:
+                accounts[reading.uuid].note_xids(reading.failure)
             case Happened():
                 self._events.append(reading.event)
 

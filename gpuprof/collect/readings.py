@@ -51,6 +51,12 @@ class UtilizationRead(NamedTuple):
     by_uuid: list[tuple[str, int | Failure]]
 
 
+class XidsWatched(NamedTuple):
+    at: float
+    uuid: str
+    failure: Failure | None
+
+
 class Happened(NamedTuple):
     at: float
     event: Event
@@ -76,5 +82,5 @@ class Probed(NamedTuple):
     gone: bool = False
 
 
-Reading = MemoryRead | Listed | UtilizationRead | Happened
+Reading = MemoryRead | Listed | UtilizationRead | XidsWatched | Happened
 Report = Opened | Described | DriverFailed | Reading

@@ -76,7 +76,7 @@ class Device:
     processes: tuple[Process, ...] = ()
     """Largest first."""
     field_errors: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """Why "memory", "processes" or "utilization" is unknown."""
+    """Why "memory", "processes", "utilization" or "xids" is unknown."""
 
     @property
     def processes_time(self) -> datetime | None:

@@ -96,6 +96,15 @@ def test_a_lost_gpu_is_down_with_no_figure(nvml, serve):
     assert get(agent, "/livez")[0] == 200
 
 
+def test_xids_that_cannot_be_seen_are_unknown_and_not_zero(nvml, serve):
+    nvml.gpus[1].fail(Error.NOT_SUPPORTED, "events")
+    agent = serve()
+
+    assert [list(device.field_errors) for device in agent.snapshots[0].devices] == [[], ["xids"]]
+    assert values(agent, "xid_errors_total", index="0") == [0]
+    assert values(agent, "xid_errors_total", index="1") == []
+
+
 def test_a_scrape_never_calls_the_driver(nvml, serve):
     agent = serve()
     agent.process.send_signal(signal.SIGUSR1)

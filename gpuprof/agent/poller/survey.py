@@ -10,7 +10,7 @@ from gpuprof.agent.poller.channel import Channel
 from gpuprof.agent.poller.lane import Lane
 from gpuprof.agent.poller.vitals import Call
 from gpuprof.collect.machine import Driver, DriverError, Failure, Fault
-from gpuprof.collect.readings import Described, Happened, MemoryRead, UtilizationRead
+from gpuprof.collect.readings import Described, Happened, MemoryRead, UtilizationRead, XidsWatched
 from gpuprof.model.selection import Gpu
 from gpuprof.model.snapshot import Event
 
@@ -61,7 +61,8 @@ class Survey:
             index = lane.gpu.index
             if (whole := lane.gpu.parent or lane.uuid) not in self._watched_for_xids:
                 self._watched_for_xids.add(whole)
-                self._ask(Call.EVENTS.on(index), self._driver.watch_xids, whole)
+                failure = self._ask(Call.EVENTS.on(index), self._driver.watch_xids, whole)
+                self._channel.send(XidsWatched(time.monotonic(), whole, failure))
             percent = self._ask(Call.UTILIZATION.on(index), self._driver.utilization, lane.uuid)
             if percent != lane.utilization:
                 lane.utilization = percent
