@@ -5,6 +5,7 @@ What is too large for a packet goes first into a file beside the socket, which g
 
 from __future__ import annotations
 
+import fcntl
 import itertools
 import json
 import os
@@ -19,6 +20,8 @@ MAX_PACKET_BYTES = 64 * 2**10
 MAX_ATTACHMENT_BYTES = 4 * 2**20
 
 _MAX_TROUBLE_TEXT = 200
+# A program that closes every descriptor gets the low numbers back, even in the middle of a send.
+_HIGH_DESCRIPTOR = 200
 
 
 def attachment_name(pid: int, number: int) -> str:
@@ -98,7 +101,9 @@ class Link:
         if not self._connecting.acquire(blocking=False):
             raise BlockingIOError
         try:
-            line = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+            with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as low:
+                number = fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, _HIGH_DESCRIPTOR)
+            line = socket.socket(fileno=number)
             line.setblocking(False)
             line.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
             line.connect(os.path.join(self.directory, SOCKET_NAME))

@@ -111,15 +111,21 @@ def test_forked_workers_report_for_themselves(probed, gpus):
     )
 
 
-def test_a_descriptor_that_the_program_has_reused_is_left_alone(probed):
+@pytest.mark.parametrize("very_number", [False, True])
+def test_a_descriptor_that_the_program_has_reused_is_left_alone(probed, very_number):
     result = probed(
-        """
-        import os, socket, time, torch
+        f"""
+        import os, socket, sys, time, torch
         torch.empty(GIB)
-        while len(os.listdir("/proc/self/fd")) < 5:
+        reporter = sys.modules["_gpuprof_probe.entry"]._reporter()
+        while not reporter._sent:
             time.sleep(0.01)
-        os.closerange(3, 100)
+        theirs = reporter._link._socket.fileno()
+        os.closerange(3, 1024)
         pair = socket.socketpair()
+        if {very_number}:
+            with reporter._ticking:
+                os.dup2(pair[0].fileno(), theirs)
         torch.empty(GIB)
         time.sleep(0.3)
         pair[0].send(b"a"), pair[1].send(b"b")
