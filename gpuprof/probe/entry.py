@@ -10,12 +10,16 @@ STACKS_VARIABLE = "_GPUPROF_PROBE_STACKS"
 
 TYPE_CHECKING = False  # importing typing would cost more than all of this
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .reporter import Reporter
     from .spans import Name, Span
 
 _directory = os.environ.get(DIRECTORY_VARIABLE, "")
 _snapshot_directory = os.environ.get(STACKS_VARIABLE)
 _reporters: "dict[str, Reporter]" = {}
+_resting: "dict[str, Name]" = {}  # spans that are only counted for now
+_is_compiling: "Callable[[], bool]" = bool
 
 
 def start() -> None:
@@ -27,15 +31,17 @@ def start() -> None:
 def span(name: str) -> "Span | Name | None":
     try:
         # A span inside compiled code would break its graph, and measure nothing.
-        compiler = sys.modules.get("torch.compiler")
-        if compiler is not None and hasattr(compiler, "is_compiling") and compiler.is_compiling():
+        if _is_compiling():
             return None
-        return _reporter().span(name)
+        return _resting.get(name) or _reporter().span(name)
     except Exception:
         return None
 
 
 def _attach(name: str) -> None:
+    global _is_compiling
+    if name == "torch":
+        _is_compiling = getattr(sys.modules.get("torch.compiler"), "is_dynamo_compiling", bool)
     _reporter().attach(name)
 
 
@@ -44,5 +50,5 @@ def _reporter() -> "Reporter":
         from .reporter import Reporter
 
         # Of two threads that race here, both get the same one.
-        _reporters.setdefault("", Reporter(_directory, _snapshot_directory))
+        _reporters.setdefault("", Reporter(_directory, _snapshot_directory, _resting))
     return _reporters[""]

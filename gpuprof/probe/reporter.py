@@ -31,11 +31,14 @@ _EXIT_WAIT_SECONDS = 1.0
 
 
 class Reporter:
-    def __init__(self, directory: str, snapshot_directory: str | None) -> None:
+    def __init__(
+        self, directory: str, snapshot_directory: str | None, resting: dict[str, Name]
+    ) -> None:
         """`snapshot_directory` is None without --stacks, and empty where nothing can be kept."""
         self._link = Link(directory)
         self._gauges = Gauges(self._link)
         self._snapshot_directory = snapshot_directory
+        self._resting = resting
         self._has_bfc = False
         self._start_afresh()
         os.register_at_fork(after_in_child=self._after_fork)
@@ -65,7 +68,8 @@ class Reporter:
 
     def _start_afresh(self) -> None:
         self._failures = Failures(self._link, self._gauges, self._snapshot_directory)
-        self._spans = SpanBook(self._link, self._gauges, self._failures)
+        self._resting.clear()
+        self._spans = SpanBook(self._link, self._gauges, self._failures, self._resting)
         self._thread: threading.Thread | None = None
         self._stop = threading.Event()
         self._ticking = threading.Lock()
@@ -167,6 +171,7 @@ class Reporter:
             if figures and due and self._link.send(message):
                 self._sent, self._sent_at = figures, now
             self._spans.send(last=last)
+            self._spans.wake_rested()
         with self._link.attempt("report a failure"):
             self._failures.check(last=last)
 

@@ -82,10 +82,14 @@ class Span:
 class SpanBook:
     """The program's threads only add to it, and the probe's thread only takes: so no lock."""
 
-    def __init__(self, link: Link, gauges: Gauges, failures: Failures) -> None:
+    def __init__(
+        self, link: Link, gauges: Gauges, failures: Failures, resting: dict[str, Name]
+    ) -> None:
+        """A name in `resting` has used up its allowance, so its runs need not even ask the time."""
         self.link, self.gauges, self.failures = link, gauges, failures
         self.names: dict[str, Name] = {}
         self.open: set[Span] = set()
+        self._resting = resting
 
     def span(self, text: str) -> Span | Name:
         name = self.names.get(text)
@@ -94,7 +98,15 @@ class SpanBook:
             if text not in self.names and len(self.names) >= MAX_NAMES:
                 text = OTHER_NAMES
             name = self.names.get(text) or self.names.setdefault(text, Name(self, text))
-        return Span(name) if name.allowance.is_open() else name
+        if name.allowance.is_open():
+            return Span(name)
+        self._resting[name.text] = name
+        return name
+
+    def wake_rested(self) -> None:
+        for name in list(self._resting.values()):
+            if name.allowance.is_open():
+                self._resting.pop(name.text, None)
 
     def note(self, figures: dict[int, Figures], open_before: list[Span]) -> None:
         """A reading that was taken while these were open."""
