@@ -17,25 +17,27 @@ MAX_FRAME_BYTES = 16 * MIB
 _MAGIC = b"\x28\xb5\x2f\xfd"
 _CHECKSUM_FLAG = 0x04  # in the byte after the magic number
 _READ_BYTES = 256 * KIB
-_TINY_BYTES, _SMALL_BYTES = 160, KIB
+_TINY_BYTES = 256
+_MAX_THOROUGH_BYTES = 2 * KIB
 
 _Option = zstd.CompressionParameter
 _CHECKED: dict[int, int] = {_Option.checksum_flag: 1}
+_ORDINARY = zstd.ZstdCompressor(options=_CHECKED)
 # A tiny frame cannot pay for an entropy table, so none is tried.
-_FOR_TINY = zstd.ZstdCompressor(options=_CHECKED | {_Option.compression_level: -1})
-# A second's changes repeat in runs of three bytes, which only this strategy finds.
-_FOR_SMALL = zstd.ZstdCompressor(
+_QUICK = zstd.ZstdCompressor(options=_CHECKED | {_Option.compression_level: -1})
+# A second's changes repeat in runs of three bytes, which lesser strategies do not find.
+_THOROUGH = zstd.ZstdCompressor(
     options=_CHECKED | {_Option.strategy: zstd.Strategy.btopt, _Option.min_match: 3}
 )
-_FOR_LARGE = zstd.ZstdCompressor(options=_CHECKED)
 
 
-def compress_frame(content: bytes | bytearray) -> bytes:
-    size = len(content)
-    chosen = (
-        _FOR_TINY if size <= _TINY_BYTES else _FOR_SMALL if size <= _SMALL_BYTES else _FOR_LARGE
-    )
-    return chosen.compress(content, zstd.ZstdCompressor.FLUSH_FRAME)
+def compress_frame(content: bytes | bytearray, *, thorough: bool = False) -> bytes:
+    """`thorough` saves an eighth of a small frame at three times the cost."""
+    if thorough and len(content) <= _MAX_THOROUGH_BYTES:
+        compressor = _THOROUGH
+    else:
+        compressor = _QUICK if len(content) <= _TINY_BYTES else _ORDINARY
+    return compressor.compress(content, compressor.FLUSH_FRAME)
 
 
 def starts_as_frame(path: Path) -> bool:

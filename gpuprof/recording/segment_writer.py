@@ -14,34 +14,40 @@ from gpuprof.recording.summarizer import Summarizer
 
 
 class SegmentWriter:
-    def __init__(self, name: Segment, file: IO[bytes], options: GPUOptions) -> None:
+    def __init__(self, name: Segment, file: IO[bytes], options: GPUOptions, *, live: bool) -> None:
+        """A live one makes only a frame a second, so it can compress thoroughly."""
         self.name = name
         self.limit_micros = name.limit_micros
         self.size = 0
         self.pending = bytearray()
         self.summarizer = Summarizer(options)
         self._file = file
+        self._live = live
+        self._unwritten = bytearray()
         self._frame_start = pb.Record(frame=pb.FrameStart(number=0))
         self._summary_size = 0
 
     @property
     def size_with_summary(self) -> int:
-        return self.size + self._summary_size
+        return self.size + len(self._unwritten) + self._summary_size
 
     def add(self, record: pb.Record) -> None:
         if not self.pending:
             self.pending += delimited(self._frame_start)
         self.pending += delimited(record)
 
+    def end_frame(self) -> None:
+        if self.pending:
+            self._unwritten += compress_frame(self.pending, thorough=self._live)
+            self._frame_start.frame.number += 1
+            self.pending.clear()
+
     def flush(self) -> None:
-        """Write what is pending as one frame."""
-        frame = compress_frame(self.pending)
-        written = 0
-        while written < len(frame):
-            written += self._file.write(frame[written:])
-        self.size += written
-        self._frame_start.frame.number += 1
-        self.pending.clear()
+        self.end_frame()
+        size = len(self._unwritten)
+        while self._unwritten:
+            del self._unwritten[: self._file.write(self._unwritten)]
+        self.size += size
 
     def sync(self) -> None:
         if self.size:

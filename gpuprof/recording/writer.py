@@ -4,7 +4,7 @@ A recording is a directory of segments. A segment is only ever appended to, is n
 ends with its hour at the latest; within one, time never runs backwards. It is a run of zstd frames
 with checksums, which hold the delimited Records of protos/gpuprof/v1/recording.proto.
 
-Each flush writes one frame, so a killed agent loses only what came after its last flush. Frames
+Each write ends with a whole frame, so a killed agent loses only what came after its last. Frames
 are numbered, and a Keyframe with a whole snapshot opens one each minute, so a damaged frame costs
 the time until the next Keyframe. Data is synced to the disk at each Keyframe, so a power cut loses
 at most a minute. The summary beside the segment is written again then too.
@@ -123,9 +123,10 @@ class RecordingWriter:
         ):
             self._end_segment(continued_micros=time if unbroken else 0)
             self.expiry_is_due = True
-            self._segment = SegmentWriter(*self._directory.create_segment(time), self._options)
+            name, file = self._directory.create_segment(time)
+            self._segment = SegmentWriter(name, file, self._options, live=self._sync)
         else:
-            self._flush()
+            self._segment.end_frame()
             if not unbroken:
                 self._segment.summarizer.mark_gap()
             elif time < self._keyframe_due_micros:
@@ -143,7 +144,8 @@ class RecordingWriter:
 
     def _add_keyframe(self, segment: SegmentWriter, snapshot: Snapshot) -> None:
         self._keyframe_due_micros = (snapshot.time_micros // MINUTE + 1) * MINUTE
-        if self._sync and segment.size:
+        if self._sync and segment.size_with_summary:
+            self._flush()
             segment.sync()
             segment.write_summary(complete=False)
         if self._loss:
@@ -165,7 +167,7 @@ class RecordingWriter:
         return seconds >= 1 and (too_large or crowded or seconds > retention.segment_seconds)
 
     def _flush(self) -> None:
-        if self._segment is not None and self._previous is not None and self._segment.pending:
+        if self._segment is not None and self._previous is not None:
             self._segment.flush()
             self._stored_micros = self._previous.time_micros
 

@@ -152,10 +152,12 @@ def test_a_segment_that_is_only_skimmed_still_reads_as_closed(tmp_path):
     assert read_with_gaps(tmp_path, since=history[-1].time + timedelta(minutes=5)) == ([], [])
 
 
+@pytest.mark.parametrize("thorough", [False, True])
 @pytest.mark.parametrize("size", [0, 100, 500, 5000])
-def test_a_frame_of_any_size_has_a_checksum(size):
+def test_a_frame_of_any_size_has_a_checksum(size, thorough):
     content = (b"gpuprof" * size)[:size]
-    assert list(FrameReader(io.BytesIO(compress_frame(content))).read()) == [content]
+    frame = compress_frame(content, thorough=thorough)
+    assert list(FrameReader(io.BytesIO(frame)).read()) == [content]
 
 
 @pytest.mark.parametrize(

@@ -220,3 +220,12 @@ def test_any_damage_gives_a_recording_or_one_line(attempt, log, data):
         assert_refused(result, 1)
     else:
         assert "imported" in result.stderr
+
+
+def test_use_is_worked_out_from_the_total_and_what_is_free(imported):
+    result = imported(
+        "timestamp, index, memory.total [MiB], memory.free [MiB]\n"
+        "2026/03/01 12:00:00.000, 0, 1000 MiB, 400 MiB\n"
+        "2026/03/01 12:00:01.000, 0, 1000 MiB, [N/A]\n"
+    )
+    assert [s.devices[0].used_bytes for s in result.snapshots] == [600 * 2**20, None]

@@ -88,3 +88,15 @@ def test_half_a_timestamp_is_not_made_whole(imported, attempt, stamp):
     assert_refused(attempt(log_at(stamp)), 1, "line 2", stamp, "--start")
     result = imported(log_at(stamp), "--start", "2026-03-14T12:00", "--interval", "1s")
     assert utc(result) == ["2026-03-14 12:00:00"]
+
+
+def test_daylight_saving_that_repeats_half_an_hour(imported):
+    clock = ["01:15", "01:30", "01:45", "01:30", "01:45", "02:00"]
+    rows = "".join(f"2026/04/05 {at}:00.000, 0, 5 MiB\n" for at in clock)
+
+    result = imported(
+        f"timestamp, index, memory.used\n{rows}", "--time-zone", "Australia/Lord_Howe"
+    )
+
+    times = [snapshot.time_micros for snapshot in result.snapshots]
+    assert times == list(range(times[0], times[0] + 6 * 900_000_000, 900_000_000))
