@@ -29,6 +29,10 @@ class OwnerFilter:
             and (self.pids is None or process.pid in self.pids)
         )
 
+    def concerns(self, *processes: Process | None) -> bool:
+        """Whether any of these matches. With no filter, even what has no process does."""
+        return self == EVERYONE or any(process and self.matches(process) for process in processes)
+
 
 EVERYONE = OwnerFilter()
 
@@ -37,9 +41,9 @@ def groups_of(processes: Iterable[ProcessUse], by: GroupBy) -> list[Group]:
     """Most byte-seconds first."""
     members: dict[tuple[object, ...], list[ProcessUse]] = {}
     for use in processes:
-        key = _identity(use) if by == "process" else (_name(use.process, by),)
+        key = _identity(use) if by == "process" else (owner_name(use.process, by),)
         members.setdefault(key, []).append(use)
-    groups = [_group(_name(uses[0].process, by), uses) for uses in members.values()]
+    groups = [_group(owner_name(uses[0].process, by), uses) for uses in members.values()]
     return sorted(groups, key=lambda group: -(group.byte_seconds or 0))
 
 
@@ -58,7 +62,7 @@ def _identity(use: ProcessUse) -> tuple[object, ...]:
     return use.host, use.process.pid, use.process.start_micros
 
 
-def _name(process: Process, by: GroupBy) -> str | None:
+def owner_name(process: Process, by: GroupBy) -> str | None:
     if by == "process":
         return name_of(process)
     return {"user": process.user, "job": process.slurm_job, "pod": _pod_of(process)}[by]

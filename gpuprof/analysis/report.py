@@ -12,7 +12,6 @@ from gpuprof.analysis.owners import EVERYONE, OwnerFilter, groups_of
 from gpuprof.analysis.result import KINDS, DeviceUse, Finding, GroupBy, ProcessUse, Report, SpanUse
 from gpuprof.model.snapshot import Process
 from gpuprof.model.times import ALL_TIME, Window
-from gpuprof.proto import summary_pb2 as pb
 from gpuprof.recording.probe_meters import span_height
 from gpuprof.recording.summaries import read_summaries
 
@@ -27,13 +26,6 @@ def read_history(
     return history
 
 
-def history_of(summaries: Iterable[pb.Summary], idle_micros: int = DEFAULT_IDLE_MICROS) -> History:
-    history = History(idle_micros)
-    for piece in summaries:
-        history.add(piece)
-    return history
-
-
 def build_report(
     history: History,
     only: OwnerFilter = EVERYONE,
@@ -44,23 +36,21 @@ def build_report(
 
     The history can be added to afterwards, and reported on again.
     """
-
-    def concerns(*processes: Process | None) -> bool:
-        return only == EVERYONE or any(process and only.matches(process) for process in processes)
-
     hosts = history.hosts()
     devices = [
         device
         for device in itertools.chain(*hosts)
-        if concerns(*(holding.process for holding in device.holdings))
+        if only.concerns(*(holding.process for holding in device.holdings))
     ]
-    processes = [use for device in devices for use in _processes(device) if concerns(use.process)]
+    processes = [
+        use for device in devices for use in _processes(device) if only.concerns(use.process)
+    ]
     processes.sort(key=lambda use: (-(use.byte_seconds or 0), -(use.peak_bytes or 0)))
     findings = [
         finding
         for host in hosts
         for finding in findings_of(host, why_command)
-        if concerns(finding.process, *finding.others)
+        if only.concerns(finding.process, *finding.others)
     ]
     notes = (note for device in devices if not device.has_slices for note in shortage.notes(device))
     return Report(
@@ -73,7 +63,7 @@ def build_report(
         by=by,
         groups=tuple(groups_of(processes, by)),
         findings=tuple(sorted(findings, key=_urgency)),
-        notes=tuple(note for note in notes if concerns(note.process)),
+        notes=tuple(note for note in notes if only.concerns(note.process)),
         spans=_spans(history, hosts, processes, only),
     )
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuprof.analysis.owners import EVERYONE, OwnerFilter
+from gpuprof.analysis.owners import OwnerFilter
 from gpuprof.analysis.postmortem import PostMortem, Query, find_post_mortem
 from gpuprof.analysis.result import Report
 from gpuprof.model.times import Window
@@ -16,7 +16,7 @@ def post_mortem_for(
     if not report.devices:
         return None
     latest = find_post_mortem(recordings, Query(window=window))
-    if only == EVERYONE or _concerns(latest, only):
+    if _concerns(latest, only):
         return latest
     ends = [finding.until_micros for finding in report.findings if finding.kind == "shortage"]
     if not ends:
@@ -27,5 +27,4 @@ def post_mortem_for(
 
 def _concerns(post_mortem: PostMortem, only: OwnerFilter) -> bool:
     holders = post_mortem.device.processes if post_mortem.device else ()
-    processes = filter(None, (post_mortem.victim, post_mortem.culprit, *holders))
-    return any(map(only.matches, processes))
+    return only.concerns(post_mortem.victim, post_mortem.culprit, *holders)

@@ -1,9 +1,10 @@
 """What a report holds. Sizes are bytes, times are microseconds, and unknown is None."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
-from gpuprof.model.probed import Allocator, SourceLine, Span
+from gpuprof.analysis.split import Split
+from gpuprof.model.probed import Span
 from gpuprof.model.snapshot import Device, Process
 
 Kind = Literal["shortage", "leak", "over_budget", "orphan", "idle", "stray_context", "oversized"]
@@ -69,42 +70,6 @@ class DeviceUse:
     byte_seconds: int | None
     utilization: float | None
     """The mean, in percent."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Split:
-    """Where the memory of a probed process was."""
-
-    allocator: str
-    """One of "pytorch", "jax" and "tensorflow"."""
-    allocated_bytes: int | None
-    """Held by tensors."""
-    cached_bytes: int | None
-    """In the allocator's pool, but free."""
-    outside_bytes: int | None
-    """The CUDA context and libraries."""
-    source_lines: tuple[SourceLine, ...] = ()
-    """With --stacks, those that held the most, largest first."""
-
-    @classmethod
-    def of(cls, allocator: Allocator, used_bytes: int | None) -> "Split":
-        """The driver and the probe are read at different moments, and may not add up."""
-        tensors, pool = allocator.allocated_bytes, allocator.reserved_bytes
-        return cls(
-            allocator=allocator.name,
-            allocated_bytes=tensors,
-            cached_bytes=_excess(pool, tensors),
-            outside_bytes=_excess(used_bytes, pool),
-            source_lines=allocator.source_lines,
-        )
-
-    def to_json(self) -> dict[str, Any]:
-        lines = [{"name": name, "bytes": size} for name, size in self.source_lines]
-        return vars(self) | {"source_lines": lines}
-
-
-def _excess(whole: int | None, part: int | None) -> int | None:
-    return None if whole is None or part is None or whole < part else whole - part
 
 
 @dataclass(frozen=True, kw_only=True)

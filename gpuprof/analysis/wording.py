@@ -1,13 +1,9 @@
-"""The words that findings share."""
+"""How findings and views name times, processes and devices."""
 
-from typing import TYPE_CHECKING
-
-from gpuprof.model.sizes import size_text
 from gpuprof.model.snapshot import Device, Process
 from gpuprof.model.times import DAY, HOUR, MINUTE, SECOND, to_datetime
 
-if TYPE_CHECKING:
-    from gpuprof.analysis.result import Split
+FRAMEWORK_TITLES = {"pytorch": "PyTorch", "tensorflow": "TensorFlow", "jax": "JAX", "vllm": "vLLM"}
 
 _LONGEST_NAME = 48
 
@@ -49,15 +45,20 @@ def gpu_of(device: Device) -> str:
     return label if label.upper().startswith(("GPU", "MIG")) else f"GPU {label}"
 
 
-def split_text(split: "Split") -> list[str]:
-    """The parts that are known."""
-    parts = {
-        "in tensors": split.allocated_bytes,
-        "cached but free": split.cached_bytes,
-        "outside the allocator": split.outside_bytes,
-    }
-    return [f"{size_text(size)} {part}" for part, size in parts.items() if size is not None]
-
-
 def count_text(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def workload_of(process: Process) -> str | None:
+    """The most telling of a process's owners, other than its user."""
+    if process.pod is not None:
+        name = f"pod {process.namespace}/{process.pod}"
+    elif process.slurm_job is not None:
+        name = f"job {process.slurm_job}"
+    elif process.pod_uid is not None:
+        name = f"pod {process.pod_uid[:8]}"
+    elif process.container is not None:
+        name = f"container {process.container[:12]}"
+    else:
+        name = process.unit or ""
+    return (name if process.rank is None else f"{name} rank {process.rank}").strip() or None

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gpuprof.agent.job.outcome import Outcome, post_mortem_of
 from gpuprof.agent.probing.probes import Probes
+from gpuprof.analysis.wording import gpu_of
 from gpuprof.cli.output import text_output_to
 from gpuprof.model.errors import GpuprofError, UsageError
 from gpuprof.model.sizes import size_text
@@ -55,7 +56,7 @@ def _gate(outcome: Outcome, limit: int) -> int:
     for peak in over:
         _log.error(
             f"over --max-memory {size_text(limit)} by {size_text((peak.bytes or 0) - limit)} on "
-            f"{run_text.label_of(peak.device)}: use less, or raise the limit"
+            f"{gpu_of(peak.device)}: use less, or raise the limit"
         )
     if over:
         return _OVER_THE_LIMIT

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from gpuprof.analysis.devices import device_key, is_nameless
 from gpuprof.exports.moments import Moment
 from gpuprof.model.snapshot import (
     PROCESS_FACTS,
@@ -121,9 +122,7 @@ class _Fleet:
                     yield _move(series, self._time, "held", series.used_bytes)
 
     def _series_of(self, source: Path, snapshot: Snapshot, device: Device) -> "_DeviceSeries":
-        # Logs that name neither host nor GPU may be of different machines.
-        nameless = snapshot.host is None and (device.uuid or "unknown-").startswith("unknown-")
-        key = snapshot.host, device.uuid or device.index, nameless and source
+        key = snapshot.host, device_key(device), is_nameless(snapshot.host, device.uuid) and source
         if key not in self._devices:
             self._devices[key] = _DeviceSeries(snapshot.host, snapshot.simulated)
         return self._devices[key]

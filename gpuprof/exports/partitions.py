@@ -14,6 +14,7 @@ from gpuprof.exports.parquet_file import last_time_in
 from gpuprof.model.snapshot import evolve
 from gpuprof.model.times import DAY, Window, to_datetime
 from gpuprof.recording.summaries import read_summaries
+from gpuprof.recording.summary_fields import host_of
 
 _NO_HOST = "__HIVE_DEFAULT_PARTITION__"
 
@@ -31,7 +32,7 @@ def missing_parts(recordings: Sequence[Path], window: Window, root: Path) -> Ite
     days: dict[tuple[str | None, int], dict[Path, int]] = {}
     for recording in recordings:
         for piece in read_summaries(recording, window):
-            host = piece.host if piece.HasField("host") else None
+            host = host_of(piece)
             first, last = piece.observed[0].since_micros, piece.observed[-1].until_micros
             for day in range(first // DAY * DAY, last + 1, DAY):
                 ends = days.setdefault((host, day), {})

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any
 
+from gpuprof.analysis.devices import device_key
 from gpuprof.analysis.result import Finding, Report
 from gpuprof.analysis.wording import name_of
 from gpuprof.exports.changes import Change, Entry, Occurrence, Series
@@ -135,7 +136,7 @@ class _Trace:
         )
 
     def _group(self, host: str | None, device: Device | None, simulated: bool) -> _Group:
-        key = host, device and (device.uuid or device.index)
+        key = host, device and device_key(device)
         if (group := self._groups.get(key)) is None:
             group = self._groups[key] = _Group(len(self._groups) + 1)
             label = place_label(host, device, simulated=simulated)

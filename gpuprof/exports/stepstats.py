@@ -13,6 +13,7 @@ from typing import IO
 
 from google.protobuf.internal.encoder import _VarintBytes  # type: ignore[attr-defined]
 
+from gpuprof.analysis.devices import device_key
 from gpuprof.exports.changes import Change, Entry, Occurrence, Series
 from gpuprof.exports.labels import UNKNOWN, place_label, series_label
 from gpuprof.model.errors import GpuprofError
@@ -80,7 +81,7 @@ class _Steps:
         self._size = self._end = 0
 
     def _place(self, host: str | None, device: Device | None, simulated: bool) -> _Place:
-        key = host, device and (device.uuid or device.index)
+        key = host, device and device_key(device)
         if key not in self._places:
             label = place_label(host, device, simulated=simulated)
             if any(place.label == label for place in self._places.values()):

@@ -15,10 +15,10 @@ from gpuprof.recording.continuity import break_between
 from gpuprof.recording.frames import FrameReader
 from gpuprof.recording.layout import Segment, segments_in
 from gpuprof.recording.meter import COLUMNS
-from gpuprof.recording.minutes import minutes_of
 from gpuprof.recording.segment_reader import SegmentReader
 from gpuprof.recording.summarizer import SUMMARY_VERSION, Summarizer
 from gpuprof.recording.summary_checks import is_sound
+from gpuprof.recording.summary_fields import minutes_of
 
 
 def read_summaries(recording: Path, window: Window = ALL_TIME) -> Iterator[pb.Summary]:

@@ -10,8 +10,8 @@ from gpuprof.model.errors import UsageError
 from gpuprof.model.times import LATEST, MINUTE
 from gpuprof.proto import summary_pb2 as pb
 from gpuprof.recording.layout import Segment
-from gpuprof.recording.minutes import minutes_of
 from gpuprof.recording.segment_reader import LONGEST_SILENCE
+from gpuprof.recording.summary_fields import minutes_of
 
 
 def is_sound(summary: pb.Summary, segment: Segment) -> bool:

@@ -14,15 +14,15 @@ from gpuprof.allocators.inspection import Inspection
 from gpuprof.model.sizes import size_text
 from gpuprof.model.text import printable
 from gpuprof.views import inspect_words as words
-from gpuprof.views.terminal import console_for, plain
+from gpuprof.views.terminal import plain, printing_to
 
 _HOLDERS = 8
 _BESIDE_A_NAME = 20  # columns of indent, size and share
 
 
 def print_inspection(inspection: Inspection, name: str, stream: IO[str]) -> None:
-    console, diagnosis = console_for(stream), inspection.diagnosis
-    with console.capture() as capture:
+    diagnosis = inspection.diagnosis
+    with printing_to(stream) as console:
         console.print(Text("   ").join([plain(name, "bold"), plain(words.source_text(inspection))]))
         console.print()
         if inspection.failed:
@@ -34,7 +34,6 @@ def print_inspection(inspection: Inspection, name: str, stream: IO[str]) -> None
                 console.print()
                 console.print(Text(title, "bold"))
                 console.print(Padding(body, (0, 0, 0, 2), expand=False))
-    stream.writelines(f"{line.rstrip()}\n" for line in capture.get().splitlines())
 
 
 def _sections(inspection: Inspection, width: int) -> Iterator[tuple[str, Table]]:

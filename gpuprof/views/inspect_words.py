@@ -8,6 +8,7 @@ from gpuprof.allocators.diagnosis import diagnose
 from gpuprof.allocators.dumps import Holder
 from gpuprof.allocators.inspection import Inspection
 from gpuprof.allocators.logs.message import OomMessage
+from gpuprof.analysis.wording import FRAMEWORK_TITLES
 from gpuprof.model.sizes import MIB, size_text
 
 _FORMATS = {
@@ -17,7 +18,6 @@ _FORMATS = {
     "step_stats": "StepStats",
     "jax_profile": "JAX memory profile",
 }
-_FRAMEWORKS = {"pytorch": "PyTorch", "tensorflow": "TensorFlow", "jax": "JAX", "vllm": "vLLM"}
 _CAUSES = {
     "too_large": "too large",
     "limit": "its own limit",
@@ -42,7 +42,7 @@ class Row(NamedTuple):
 
 def source_text(inspection: Inspection) -> str:
     if message := inspection.message:
-        framework = _FRAMEWORKS.get(message.figures.framework or "")
+        framework = FRAMEWORK_TITLES.get(message.figures.framework or "")
         return f"{f'{framework} error' if framework else 'Error'} on {_place(message)}"
     device = "" if inspection.device is None else f", device {inspection.device}"
     return _FORMATS[inspection.format] + device

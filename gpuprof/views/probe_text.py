@@ -5,13 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from gpuprof.analysis.wording import FRAMEWORK_TITLES, gpu_of
 from gpuprof.model.probed import OutOfMemory
 from gpuprof.model.sizes import size_text
 from gpuprof.model.snapshot import Device
 from gpuprof.model.text import valid_text
-from gpuprof.views.run_text import label_of
-
-_TITLES = {"pytorch": "PyTorch", "jax": "JAX", "tensorflow": "TensorFlow"}
 
 
 class Inside(Protocol):
@@ -36,16 +34,16 @@ def inside_lines(insides: Iterable[Inside]) -> Iterator[str]:
         if top.outside_bytes is not None:
             parts.append(f"{size_text(top.outside_bytes)} outside the allocator")
         whose = f" in PID {top.pid}, the largest of {len(found)}" * (len(found) > 1)
-        title = _TITLES[top.allocator]
-        yield f"{label_of(top.device)}: {title}'s peak{whose}: {', '.join(parts)}"
+        title = FRAMEWORK_TITLES[top.allocator]
+        yield f"{gpu_of(top.device)}: {title}'s peak{whose}: {', '.join(parts)}"
 
 
 def failure_line(oom: OutOfMemory, pid: int | None, device: Device | None) -> str:
     request = "" if oom.requested_bytes is None else f" of {size_text(oom.requested_bytes)}"
-    line = f"an allocation{request} failed in {_TITLES[oom.allocator]} (PID {pid})"
+    line = f"an allocation{request} failed in {FRAMEWORK_TITLES[oom.allocator]} (PID {pid})"
     if oom.allocated_bytes is not None:
         line += f", with {' and '.join(_split(oom.allocated_bytes, oom.reserved_bytes))}"
-    return line if device is None else f"{label_of(device)}: {line}"
+    return line if device is None else f"{gpu_of(device)}: {line}"
 
 
 def snapshots_line(paths: Sequence[Path]) -> str:

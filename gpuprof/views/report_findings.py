@@ -10,7 +10,8 @@ from rich.text import Text
 from gpuprof.analysis.result import KINDS, Finding, Kind, Report
 from gpuprof.analysis.wording import count_text
 from gpuprof.model.text import printable
-from gpuprof.views.terminal import plain, workload_of
+from gpuprof.views.report_words import kind_text, labels_text, step_and_command
+from gpuprof.views.terminal import GLUE, plain
 
 KIND_STYLES: dict[Kind, str] = {
     "shortage": "red",
@@ -21,9 +22,6 @@ KIND_STYLES: dict[Kind, str] = {
     "stray_context": "cyan",
     "oversized": "cyan",
 }
-
-GLUE = "\ue000"
-"""Stands for a space at which no line may break. Rich breaks at the no-break space too."""
 
 _WITHIN_A_FIGURE = re.compile(
     r"(?<=\d) (?=(?:[KMG]iB|s|min|h|days|\d\d:\d\d)\b)|(?<=PID|GPU) (?=\d)"
@@ -66,22 +64,19 @@ def _bunches(findings: Sequence[Finding]) -> list[list[Finding]]:
 
 def _finding(bunch: Sequence[Finding], *, with_host: bool) -> Iterator[RenderableType]:
     finding = bunch[0]
-    labels = [finding.host] if with_host else []
-    if (process := finding.process) is not None:
-        labels += [process.user and f"user {process.user}", workload_of(process)]
-    labels.append("ongoing" if finding.ongoing and finding.kind != "oversized" else None)
-    title = Text(finding.kind.upper().replace("_", " "), f"bold {KIND_STYLES[finding.kind]}")
-    yield Text("  ").join([title, plain(", ".join(filter(None, labels)), "dim")])
+    title = Text(kind_text(finding.kind), f"bold {KIND_STYLES[finding.kind]}")
+    labels = labels_text(finding, finding.host if with_host else None)
+    yield Text("  ").join([title, plain(labels, "dim")])
     yield _indented(_prose(finding.summary, "bold"))
     yield from (_indented(_prose(line)) for line in finding.evidence)
     others = [str(f.pid) if f.host == finding.host else f"{f.pid} on {f.host}" for f in bunch[1:]]
     if others:
         more = f" and {len(others) - _PIDS_NAMED:,} more" if len(others) > _PIDS_NAMED else ""
         yield _indented(_prose(f"Likewise PID {', '.join(others[:_PIDS_NAMED])}{more}."))
-    step, separator, command = finding.next_step.partition(": gpuprof ")
-    yield _indented(Text.assemble(("Next: ", "green"), _prose(step + separator[:1])))
+    step, command = step_and_command(finding)
+    yield _indented(Text.assemble(("Next: ", "green"), _prose(step)))
     if command:  # on a line of its own and never wrapped, so that it can be pasted
-        yield plain(f"    gpuprof {command}", "green")
+        yield plain(f"    {command}", "green")
 
 
 def _prose(text: str, style: str = "") -> Text:

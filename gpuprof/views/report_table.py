@@ -9,32 +9,29 @@ from rich.text import Text
 
 from gpuprof.analysis.result import DeviceUse, Report
 from gpuprof.analysis.wording import count_text, label_of, minute_text, period_text, span_text
-from gpuprof.model.sizes import GIB, size_text
-from gpuprof.model.times import HOUR, SECOND, to_datetime
-from gpuprof.views.report_findings import GLUE, finding_parts
-from gpuprof.views.terminal import console_for, plain
+from gpuprof.model.sizes import size_text
+from gpuprof.model.times import SECOND
+from gpuprof.views.report_findings import finding_parts
+from gpuprof.views.report_words import WITHOUT_OWNER, extent_text, gib_hours, hosts_text
+from gpuprof.views.terminal import plain, printing_to
 
 _ROWS = 10
 _HOST_WIDTH = 13
 _DEVICE_ROWS = 32
-WITHOUT_OWNER = {"user": "(unknown)", "job": "(no job)", "pod": "(no pod)"}
 
 
 def print_report(report: Report, stream: IO[str], *, everything: bool = False) -> None:
-    console = console_for(stream)
-    with console.capture() as capture:
+    with printing_to(stream) as console:
         for part in _parts(report, everything):
             is_command = isinstance(part, Text) and part.plain.startswith("    gpuprof ")
             console.print(part, soft_wrap=is_command)
-    lines = capture.get().replace(GLUE, " ").splitlines()
-    stream.writelines(f"{line.rstrip()}\n" for line in lines)
 
 
 def _parts(report: Report, everything: bool) -> Iterator[RenderableType]:
     if report.since_micros is None or report.until_micros is None:
         yield Text("Nothing was recorded in that time.")
         return
-    yield from _heading(report, report.since_micros, report.until_micros)
+    yield from _heading(report)
     if report.devices:
         yield ""
         yield from _devices(report, None if everything else _DEVICE_ROWS)
@@ -52,19 +49,16 @@ def _parts(report: Report, everything: bool) -> Iterator[RenderableType]:
     yield from finding_parts(report, everything=everything)
 
 
-def _heading(report: Report, since: int, until: int) -> Iterator[Text]:
-    hosts = report.hosts
-    title = count_text(len(hosts), "host") if len(hosts) > 1 else next(iter(hosts), None)
-    zone = to_datetime(until).astimezone().tzname()
+def _heading(report: Report) -> Iterator[Text]:
+    title = hosts_text(report)
     parts = [plain(title, "bold")] if title else []
     parts += [Text("SIMULATED", "bold yellow")] if report.simulated else []
-    period = f"{period_text(since, until)} {zone} ({span_text(until - since)})"
-    yield Text("   ").join([*parts, Text(period, "dim")])
+    yield Text("   ").join([*parts, plain(extent_text(report), "dim")])
     if report.gaps:
         lengths = [gap.until_micros - gap.since_micros for gap in report.gaps]
         longest = report.gaps[lengths.index(max(lengths))]
         when = period_text(longest.since_micros, longest.until_micros)
-        when += f" on {longest.host}" if len(hosts) > 1 else ""
+        when += f" on {longest.host}" if len(report.hosts) > 1 else ""
         which = f"in {len(lengths):,} gaps; the longest is" if len(lengths) > 1 else "from"
         yield plain(f"Nothing is known for {span_text(sum(lengths))} {which} {when}.", "yellow")
 
@@ -231,10 +225,3 @@ def _moment(report: Report, micros: int | None) -> str:
         minute_text(end or micros).split()[0] for end in (report.since_micros, report.until_micros)
     }
     return minute_text(micros)[len("2026-03-01 " if len(days) == 1 else "2026-") :]
-
-
-def gib_hours(byte_seconds: int | None) -> str:
-    if byte_seconds is None:
-        return "?"
-    hours = byte_seconds / GIB / (HOUR / SECOND)
-    return f"{hours:,.{0 if hours >= 100 else 1 if hours >= 1 else 2}f}"

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from gpuprof.analysis.wording import gpu_of
 from gpuprof.model.sizes import size_text
 from gpuprof.model.snapshot import Device
 from gpuprof.model.text import valid_text
@@ -39,7 +40,7 @@ def peak_lines(peaks: Sequence[Peak], doubt: str | None) -> Iterator[str]:
         if peak.bytes is not None:
             yield _measured(peak)
         elif peak.doubt is not None:
-            unknown.setdefault(peak.doubt, []).append(label_of(peak.device))
+            unknown.setdefault(peak.doubt, []).append(gpu_of(peak.device))
     for reason, labels in unknown.items():
         yield f"{', '.join(labels)}: peak unknown: {reason}"
     if not unknown and all(peak.bytes is None for peak in peaks):
@@ -55,14 +56,9 @@ def recording_line(directory: Path) -> str:
     return f"recorded; see: gpuprof report {valid_text(shlex.quote(str(directory)))}"
 
 
-def label_of(device: Device) -> str:
-    label = f"GPU {'?' if device.index is None else device.index}"
-    return label if device.parent is None else f"{label} {(device.uuid or '')[:12]}"
-
-
 def _measured(peak: Peak) -> str:
     device = peak.device
-    line = f"{label_of(device)}: peak at least {size_text(peak.bytes)}"
+    line = f"{gpu_of(device)}: peak at least {size_text(peak.bytes)}"
     if device.total_bytes:
         line += f" of {size_text(device.total_bytes)}"
     if peak.process_count > 1:

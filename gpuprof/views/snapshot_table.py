@@ -8,10 +8,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from gpuprof.analysis.wording import gpu_of, workload_of
 from gpuprof.model.sizes import MIB, size_text
 from gpuprof.model.snapshot import Device, Snapshot
 from gpuprof.model.times import local_text
-from gpuprof.views.terminal import console_for, plain, workload_of
+from gpuprof.views.terminal import plain, printing_to
 
 _BAR_WIDTH = 30
 _COLOURS = ("cyan", "magenta", "green", "blue", "yellow")
@@ -19,8 +20,7 @@ _UNATTRIBUTED_WORTH_A_ROW = 128 * MIB  # the driver's own clients always take a 
 
 
 def print_snapshot(snapshot: Snapshot, stream: IO[str], *, with_peaks: bool = False) -> None:
-    console = console_for(stream)
-    with console.capture() as capture:
+    with printing_to(stream) as console:
         console.print(_heading(snapshot))
         if not snapshot.devices:
             console.print(plain(snapshot.error or "No GPU is selected."))
@@ -29,7 +29,6 @@ def print_snapshot(snapshot: Snapshot, stream: IO[str], *, with_peaks: bool = Fa
             console.print(_title(device, console))
             for part in _body(device, console, with_peaks):
                 console.print(Padding(part, (0, 0, 0, 2), expand=False))
-    stream.writelines(f"{line.rstrip()}\n" for line in capture.get().splitlines())
 
 
 def _heading(snapshot: Snapshot) -> Text:
@@ -40,9 +39,7 @@ def _heading(snapshot: Snapshot) -> Text:
 
 
 def _title(device: Device, console: Console) -> Text:
-    index = "?" if device.index is None else device.index
-    label = f"GPU {index}" if device.parent is None else f"GPU {index} {(device.uuid or '')[:12]}"
-    title = Text.assemble(plain(label, "bold"), "  ", plain(device.name or device.uuid))
+    title = Text.assemble(plain(gpu_of(device), "bold"), "  ", plain(device.name or device.uuid))
     if device.utilization is not None:
         title.append(f"   {device.utilization}% busy", "dim")
     title.truncate(console.width, overflow="crop")

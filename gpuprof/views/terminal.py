@@ -1,13 +1,17 @@
 """What every drawing for a terminal shares."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO
 
 from rich.console import Console
 from rich.text import Text
 
-from gpuprof.model.snapshot import Process
 from gpuprof.model.text import printable
+
+GLUE = "\ue000"
+"""Stands for a space at which no line may break. Rich breaks at the no-break space too."""
 
 _PIPED_WIDTH = 80
 _MAX_WIDTH = 120
@@ -29,21 +33,16 @@ def console_for(stream: IO[str]) -> Console:
     )
 
 
+@contextmanager
+def printing_to(stream: IO[str]) -> Iterator[Console]:
+    """A console whose lines are written at the end, without the spaces that Rich pads them with."""
+    console = console_for(stream)
+    with console.capture() as capture:
+        yield console
+    lines = capture.get().replace(GLUE, " ").splitlines()
+    stream.writelines(f"{line.rstrip()}\n" for line in lines)
+
+
 def plain(text: str | None, style: str = "") -> Text:
     """Someone else's text, which must stay text. Unknown is a question mark."""
     return Text("?" if text is None else printable(text), style)
-
-
-def workload_of(process: Process) -> str | None:
-    """The most telling of a process's owners, other than its user."""
-    if process.pod is not None:
-        name = f"pod {process.namespace}/{process.pod}"
-    elif process.slurm_job is not None:
-        name = f"job {process.slurm_job}"
-    elif process.pod_uid is not None:
-        name = f"pod {process.pod_uid[:8]}"
-    elif process.container is not None:
-        name = f"container {process.container[:12]}"
-    else:
-        name = process.unit or ""
-    return (name if process.rank is None else f"{name} rank {process.rank}").strip() or None

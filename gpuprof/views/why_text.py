@@ -8,11 +8,12 @@ from rich.table import Table
 from rich.text import Text
 
 from gpuprof.analysis.postmortem import PostMortem
-from gpuprof.analysis.wording import gpu_of, span_text, split_text
+from gpuprof.analysis.split import split_text
+from gpuprof.analysis.wording import gpu_of, span_text, workload_of
 from gpuprof.model.sizes import GIB, size_text
 from gpuprof.model.snapshot import Device, Process
 from gpuprof.model.times import local_text, to_datetime
-from gpuprof.views.terminal import console_for, plain, workload_of
+from gpuprof.views.terminal import plain, printing_to
 from gpuprof.views.text_chart import LABEL_WIDTH, Ink, stacked_chart
 
 _OTHERS = Ink("░", ".", "bright_black")
@@ -23,8 +24,7 @@ _MAX_HOLDERS = 4
 
 
 def print_post_mortem(post_mortem: PostMortem, stream: IO[str]) -> None:
-    console = console_for(stream)
-    with console.capture() as capture:
+    with printing_to(stream) as console:
         console.print(plain(post_mortem.summary, "bold"))
         if place := _place(post_mortem):
             console.print(place)
@@ -34,7 +34,6 @@ def print_post_mortem(post_mortem: PostMortem, stream: IO[str]) -> None:
                 console.print(part, no_wrap=True, crop=True)
             console.print()
         console.print(_reasoning(post_mortem))
-    stream.writelines(f"{line.rstrip()}\n" for line in capture.get().splitlines())
 
 
 def _place(post_mortem: PostMortem) -> Text:

@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 
+from gpuprof.analysis.history.hosts import History
 from gpuprof.analysis.owners import OwnerFilter
-from gpuprof.analysis.report import build_report, history_of, read_history
+from gpuprof.analysis.report import build_report, read_history
 from gpuprof.model.times import MINUTE, SECOND, iso
 from gpuprof.recording.summarizer import Summarizer
 from gpuprof.views.report_json import report_to_json
@@ -158,7 +159,9 @@ def test_any_history_can_be_reported(snapshots):
     summarizer = Summarizer()
     for step, snapshot in enumerate(snapshots):
         summarizer.add(replace(snapshot, time_micros=NOON + step * 400 * SECOND))
-    result = build_report(history_of([summarizer.summary()]))
+    history = History()
+    history.add(summarizer.summary())
+    result = build_report(history)
     print_report(result, text := io.StringIO())
     assert "finding" in text.getvalue()
     assert json.loads(json.dumps(report_to_json(result)))["until"] is not None

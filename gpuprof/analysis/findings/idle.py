@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 
 from gpuprof.analysis.findings.subjects import subject, who
-from gpuprof.analysis.history.device import QUIET_PERCENT, DeviceHistory
+from gpuprof.analysis.history.device import DeviceHistory
 from gpuprof.analysis.history.holding import Holding
+from gpuprof.analysis.history.streaks import QUIET_PERCENT
 from gpuprof.analysis.result import Finding
 from gpuprof.analysis.wording import period_text, span_text
 from gpuprof.model.sizes import size_text
 
 
 def find(history: DeviceHistory) -> Iterator[Finding]:
-    for holding in (*history.holdings, *history.unnamed):
+    for holding in history.all_holdings:
         if (streak := holding.idle.notable) is None:
             continue
         since, until = max(holding.first, streak.since), min(holding.last, streak.until)
@@ -37,7 +38,7 @@ def find(history: DeviceHistory) -> Iterator[Finding]:
 
 def _next_step(history: DeviceHistory, holding: Holding, ongoing: bool) -> str:
     if (process := holding.process) is None:
-        if history.unclaimed.notable:
+        if history.unnamed.unclaimed.notable:
             return "No process accounts for it: see the orphan on this GPU."
         return "Run 'gpuprof' on that host to see who holds the memory."
     if any(word in (process.name or "") for word in ("ipykernel", "jupyter")):

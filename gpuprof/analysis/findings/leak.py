@@ -26,7 +26,7 @@ _FIND_THE_PROCESS = (
 
 
 def find(history: DeviceHistory) -> Iterator[Finding]:
-    for holding in (*history.holdings, *history.unnamed):
+    for holding in history.all_holdings:
         if holding.leak is not None:
             yield _finding(history, holding, holding.leak)
 

@@ -79,11 +79,11 @@ def _worker(seat: Seat, since: int, outlived: str, reason: str) -> Finding:
 
 
 def _without_process(history: DeviceHistory) -> Iterator[Finding]:
-    if (streak := history.unclaimed.notable) is None:
+    if (streak := history.unnamed.unclaimed.notable) is None:
         return
     since, until = max(history.first, streak.since), min(history.last, streak.until)
     # What keeps growing has a live process behind it.
-    if any(h.leak and h.first <= until and since <= h.last for h in history.unnamed):
+    if any(h.leak and h.first <= until and since <= h.last for h in history.unnamed.holdings):
         return
     ongoing = until == history.last
     yield Finding(

@@ -37,8 +37,8 @@ def find(devices: Sequence[DeviceHistory]) -> Iterator[Finding]:
         if (
             peak >= WORTH_HOLDING_UNNAMED
             and all(holding.peak.value is None for holding in history.holdings)
-            and not history.unclaimed.notable
-            and not any(map(_need_is_unknown, history.unnamed))
+            and not history.unnamed.unclaimed.notable
+            and not any(map(_need_is_unknown, history.unnamed.holdings))
             and _fits(peak, history)
         ):
             yield _finding(history, None, peak)

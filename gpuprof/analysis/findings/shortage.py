@@ -18,12 +18,12 @@ _HOLDERS_NAMED = 3
 
 def find(history: DeviceHistory, why_command: str) -> Iterator[Finding]:
     """One finding for each process concerned, about the latest time."""
-    squeezes = [squeeze for squeeze in history.full if not _is_only_pools(squeeze)]
-    full_moments = {squeeze.micros // MINUTE for squeeze in history.full}
+    squeezes = [squeeze for squeeze in history.brimful if not _is_only_pools(squeeze)]
+    brimful_minutes = {squeeze.micros // MINUTE for squeeze in history.brimful}
     squeezes += [
         squeeze
-        for squeeze in history.tight
-        if squeeze.micros // MINUTE not in full_moments
+        for squeeze in history.full
+        if squeeze.micros // MINUTE not in brimful_minutes
         and (casualty := _casualty(squeeze))
         and not _is_only_pools(squeeze)
         # A short job that was alone may simply have finished.
@@ -38,7 +38,7 @@ def find(history: DeviceHistory, why_command: str) -> Iterator[Finding]:
 
 
 def notes(history: DeviceHistory) -> Iterator[Note]:
-    for holding in (*history.holdings, *history.unnamed):
+    for holding in history.all_holdings:
         if (pool := holding.preallocator) is None or holding.peak.value is None:
             continue
         # A guess from the shape alone is worth telling only where the card looks full.

@@ -3,20 +3,23 @@
 import bisect
 from collections.abc import Mapping
 
-from gpuprof.analysis.envelope import Curve
 from gpuprof.analysis.history.inside import Inside
 from gpuprof.analysis.history.lows import Lows
 from gpuprof.analysis.history.rows import Area, Peak, Rows
 from gpuprof.analysis.history.streaks import Streaks
 from gpuprof.analysis.leaks import Leak, find_leak, is_mostly_in
+from gpuprof.analysis.leaks.curve import Curve
 from gpuprof.analysis.preallocation import Preallocator, preallocator_of
 from gpuprof.model.sizes import GIB, MIB
 from gpuprof.model.snapshot import Process
-from gpuprof.model.times import MINUTE
+from gpuprof.model.times import MINUTE, SECOND
 
 # Below these there is only a CUDA context, or what some drivers count as used on an empty card.
 WORTH_HOLDING = 512 * MIB
 WORTH_HOLDING_UNNAMED = GIB
+
+LISTING_LAG = 15 * SECOND
+"""How far a list of processes may be behind the device's figure."""
 
 _LARGEST_STAIR = 1.5 * GIB
 _FREE_MEMORY_MINUTES = 10  # a sawtooth fills the card with its peaks

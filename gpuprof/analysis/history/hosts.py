@@ -1,14 +1,14 @@
 """The history of any number of hosts."""
 
+from gpuprof.analysis.devices import is_nameless
 from gpuprof.analysis.history.device import DeviceHistory
 from gpuprof.analysis.history.spans import Spans
 from gpuprof.analysis.result import HostGap
 from gpuprof.model.times import MINUTE
 from gpuprof.proto import summary_pb2 as pb
+from gpuprof.recording.summary_fields import host_of
 
 DEFAULT_IDLE_MICROS = 30 * MINUTE
-
-_STAND_IN_UUID = "unknown-"  # what an import calls a GPU that its log does not name
 
 
 class History:
@@ -28,7 +28,7 @@ class History:
         """`source` tells recordings apart where neither the host nor the GPU has a name."""
         if not piece.observed:
             return
-        host = piece.host if piece.HasField("host") else None
+        host = host_of(piece)
         since, until = piece.observed[0].since_micros, piece.observed[-1].until_micros
         self.since = since if self.since is None else min(since, self.since)
         self.until = max(until, self.until or 0)
@@ -43,8 +43,7 @@ class History:
         self.spans.add(host, piece)
         for summary in piece.devices:
             uuid = summary.device.uuid
-            nameless = host is None and (not uuid or uuid.startswith(_STAND_IN_UUID))
-            key = host, uuid or summary.device.index, source if nameless else None
+            key = host, uuid or summary.device.index, source if is_nameless(host, uuid) else None
             if (device := self._devices.get(key)) is None:
                 device = self._devices[key] = DeviceHistory(host, since, self._idle_micros)
             device.add(summary, since, until, piece.options.per_process_gpu_memory_fraction)

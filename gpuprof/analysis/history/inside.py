@@ -6,7 +6,7 @@ from collections import deque
 from gpuprof.analysis.history.lows import Lows
 from gpuprof.analysis.history.rows import Peak, Rows
 from gpuprof.analysis.leaks import Leak, line_that_grew
-from gpuprof.analysis.result import Split
+from gpuprof.analysis.split import Split
 from gpuprof.model.probed import SourceLine
 from gpuprof.model.times import MINUTE
 from gpuprof.proto import summary_pb2 as pb

@@ -6,7 +6,7 @@ from array import array
 
 from gpuprof.model.times import MINUTE, SECOND
 from gpuprof.proto import summary_pb2 as pb
-from gpuprof.recording.minutes import minutes_of
+from gpuprof.recording.summary_fields import minutes_of
 
 _ALL = slice(0, None)
 

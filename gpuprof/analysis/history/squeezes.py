@@ -4,8 +4,11 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from gpuprof.analysis.history.holding import Holding
+from gpuprof.analysis.history.holding import LISTING_LAG, Holding
+from gpuprof.analysis.history.rows import time_of_high
 from gpuprof.model.times import MINUTE
+from gpuprof.proto import summary_pb2 as pb
+from gpuprof.recording.summary_fields import minutes_of
 
 _RESPITE_MINUTES = 10  # after a shorter one, it is still the same squeeze
 
@@ -55,3 +58,27 @@ class Squeezes(list[Squeeze]):
                     self.append(before)
                     continue
             self.append(Squeeze(first, last, least, *scene_at(minute)))
+
+
+def fullest_moment(
+    used: pb.Series,
+    listed: list[tuple[Holding, pb.ProcessSummary]],
+    unnamed: list[Holding],
+    minute: int,
+) -> tuple[int, Holders]:
+    row = _row_of(used, minute)
+    moment = minute * MINUTE if row is None else time_of_high(used, row)
+    holders = [
+        (holding, entry.used.high[row])
+        for holding, entry in listed
+        if entry.first_micros <= moment + LISTING_LAG
+        and (entry.last_micros > moment or not entry.ended)
+        and (row := _row_of(entry.used, minute)) is not None
+    ]
+    holders += [(h, h.peak.value or 0) for h in unnamed if h.first <= moment <= h.last]
+    return moment, sorted(holders, key=lambda holder: -holder[1])
+
+
+def _row_of(series: pb.Series, minute: int) -> int | None:
+    minutes = minutes_of(series)
+    return minutes.index(minute) if minute in minutes else None

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from gpuprof.model.times import MINUTE
 
+QUIET_PERCENT = 2
+"""Up to this utilisation, a GPU does nothing."""
+
 
 @dataclass(slots=True)
 class Streak:
@@ -12,7 +15,6 @@ class Streak:
     last_minute: int
     known_micros: int
     least_bytes: int
-    last_bytes: int
 
     @property
     def since(self) -> int:
@@ -42,9 +44,9 @@ class Streaks:
             if held is None:
                 continue
             if (streak := self.current) is None:
-                self.current = Streak(minute, minute, known, held, held)
+                self.current = Streak(minute, minute, known, held)
             else:
-                streak.last_minute, streak.last_bytes = minute, held
+                streak.last_minute = minute
                 streak.known_micros += known
                 streak.least_bytes = min(streak.least_bytes, held)
 

@@ -9,13 +9,20 @@ from dataclasses import replace
 from gpuprof.allocators.diagnosis import Diagnosis, diagnose
 from gpuprof.allocators.dumps import UNNAMED, figures_of, holders_of
 from gpuprof.allocators.figures import Figures, ProcessUse
+from gpuprof.analysis.devices import NOISE
+from gpuprof.analysis.postmortem.blame import about_a_neighbour, leaked
 from gpuprof.analysis.postmortem.growth import Leaked, largest_leak, quick_leak
-from gpuprof.analysis.postmortem.pressure import JUST_BEFORE, about_a_neighbour, by_pressure, leaked
+from gpuprof.analysis.postmortem.pressure import by_pressure
 from gpuprof.analysis.postmortem.result import Cause, Confidence
-from gpuprof.analysis.postmortem.scene import NOISE, Scene
-from gpuprof.analysis.postmortem.verdict import Verdict, before_end, growth_text, pid_of, subject_of
+from gpuprof.analysis.postmortem.scene import JUST_BEFORE, Scene
+from gpuprof.analysis.postmortem.verdict import (
+    Verdict,
+    pid_of,
+    push_text,
+    subject_of,
+)
 from gpuprof.analysis.postmortem.watch import Fate, Holder
-from gpuprof.analysis.result import Split
+from gpuprof.analysis.split import Split
 from gpuprof.analysis.wording import span_text
 from gpuprof.model.probed import SourceLine
 from gpuprof.model.probed_wire import oom_to_proto
@@ -181,7 +188,4 @@ def _neighbour_to_blame(scene: Scene, shortfall: int) -> tuple[Holder, int | Non
         stay = span_text(scene.time - tenant.first)
         held = f"{pid_of(tenant)} held {size_text(scene.sizes[tenant])}"
         return tenant, None, [f"{held}, and had been seen there for {stay}."]
-    if not push.arrived:
-        return push.holder, push.reached_at, [growth_text(scene, push)]
-    change = f"arrived {before_end(scene, push.holder.first)}, and took {size_text(push.size)}"
-    return push.holder, push.holder.first, [f"{pid_of(push.holder)} {change}."]
+    return push.holder, push.began, [push_text(scene, push)]

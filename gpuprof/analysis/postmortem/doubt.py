@@ -1,13 +1,10 @@
 """Rules for when no cause is found: GPU memory is cleared, or the answer is unknown."""
 
+from gpuprof.analysis.devices import BRIMFUL, FULL, NOISE, ROOMY
+from gpuprof.analysis.postmortem.blame import leaked
 from gpuprof.analysis.postmortem.growth import largest_leak, preallocator_of
-from gpuprof.analysis.postmortem.pressure import (
-    JUST_BEFORE,
-    is_bystander,
-    leaked,
-    load_on_the_device,
-)
-from gpuprof.analysis.postmortem.scene import BRIMFUL, COARSE, FULL, LEAD_UP, NOISE, ROOMY, Scene
+from gpuprof.analysis.postmortem.pressure import is_bystander, load_on_the_device
+from gpuprof.analysis.postmortem.scene import COARSE, JUST_BEFORE, LEAD_UP, Scene
 from gpuprof.analysis.postmortem.signals import has_failed
 from gpuprof.analysis.postmortem.verdict import (
     READ_THE_LOG,
@@ -90,9 +87,12 @@ def unexplained_ending(scene: Scene) -> Verdict:
     minor = steady and scene.job_size < scene.share(FULL) and not has_failed(scene)
     harmless = minor or is_bystander(scene)
     leak = None if harmless else largest_leak(scene)
-    evidence.append(trend if leak is None else leaked(scene, leak).evidence[0])
-    if leak is not None:
-        advice = [*leaked(scene, leak).advice, *advice]
+    if leak is None:
+        evidence.append(trend)
+    else:
+        told = leaked(scene, leak)
+        evidence.append(told.evidence[0])
+        advice = [*told.advice, *advice]
     if not has_failed(scene):
         evidence.append("It may have ended normally: how it exited was not recorded.")
     evidence.append("The driver shows no failed request, and a large one needs much room.")

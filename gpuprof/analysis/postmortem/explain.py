@@ -1,7 +1,6 @@
 """From a scene to its post-mortem."""
 
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from gpuprof.analysis.postmortem import doubt
 from gpuprof.analysis.postmortem.pressure import by_pressure
@@ -10,10 +9,8 @@ from gpuprof.analysis.postmortem.scene import LATE_NEWS, Scene
 from gpuprof.analysis.postmortem.signals import by_signals, exit_evidence, survival_evidence
 from gpuprof.analysis.postmortem.verdict import Verdict, fullness
 from gpuprof.analysis.postmortem.watch import Fate, Holder
+from gpuprof.analysis.split import Split
 from gpuprof.model.times import MINUTE, SECOND, Window
-
-if TYPE_CHECKING:
-    from gpuprof.analysis.result import Split
 
 TIMELINE_SPAN = 5 * MINUTE
 _COLUMNS = 64
@@ -63,13 +60,11 @@ def _judge(scene: Scene) -> Verdict:
     return doubt.cleared_by_probe(scene) or by_pressure(scene) or doubt.unexplained_ending(scene)
 
 
-def _split(scene: Scene) -> "Split | None":
+def _split(scene: Scene) -> Split | None:
     pid = scene.victim and scene.victim.process.pid
     process = next((p for p in scene.mark.device.processes if p.pid == pid), None)
     if process is None or process.allocator is None:
         return None
-    from gpuprof.analysis.result import Split
-
     return Split.of(process.allocator, process.used_bytes)
 
 
@@ -93,7 +88,7 @@ def _column(scene: Scene, culprit: Holder | None, part: Window) -> Column | None
     if used is None or blind or part.since > scene.latest.time_micros:
         return None
     victim_size, culprit_size = (
-        min(used, holder.curve.high(*part) or 0) if holder else 0
+        min(used, holder.track.high(*part) or 0) if holder else 0
         for holder in (scene.victim, culprit)
     )
     return Column(used, victim_size, min(culprit_size, used - victim_size))

@@ -3,7 +3,8 @@
 from itertools import pairwise
 from typing import NamedTuple
 
-from gpuprof.analysis import envelope, preallocation
+from gpuprof.analysis import preallocation
+from gpuprof.analysis.devices import BRIMFUL
 from gpuprof.analysis.leaks import (
     LEAST_MINUTES,
     LEAST_RISE,
@@ -12,9 +13,10 @@ from gpuprof.analysis.leaks import (
     is_mostly_in,
     line_that_grew,
 )
-from gpuprof.analysis.postmortem.curve import Curve, Row
-from gpuprof.analysis.postmortem.probed import AllocatorCurves
-from gpuprof.analysis.postmortem.scene import BRIMFUL, Scene
+from gpuprof.analysis.leaks.curve import Curve, differences
+from gpuprof.analysis.postmortem.probed import AllocatorTracks
+from gpuprof.analysis.postmortem.scene import Scene
+from gpuprof.analysis.postmortem.track import Row, Track
 from gpuprof.analysis.postmortem.watch import Holder
 from gpuprof.model.times import DAY, MINUTE, SECOND, Window
 
@@ -40,10 +42,10 @@ class Leaked(NamedTuple):
 
 def largest_leak(scene: Scene) -> Leaked | None:
     suspects = [holder for holder, size in scene.sizes.items() if size >= LEAST_RISE]
-    curves: list[tuple[Holder | None, Curve]] = [(h, h.curve) for h in suspects[:_MAX_SUSPECTS]]
-    if not any(holder.curve.first() for holder in suspects):
-        curves = [(suspects[0] if suspects else None, scene.watch.used)]
-    leaks = [leak for holder, curve in curves if (leak := _leak_of(scene, holder, curve))]
+    tracks: list[tuple[Holder | None, Track]] = [(h, h.track) for h in suspects[:_MAX_SUSPECTS]]
+    if not any(holder.track.first() for holder in suspects):
+        tracks = [(suspects[0] if suspects else None, scene.watch.used)]
+    leaks = [leak for holder, track in tracks if (leak := _leak_of(scene, holder, track))]
     # A neighbour that has grown for less is simply a neighbour that grew.
     leaks = [
         leak
@@ -68,7 +70,7 @@ def quick_leak(scene: Scene) -> Leaked | None:
         edges = [end - 1 - span * place // _SLICES for place in range(_SLICES, -1, -1)]
         slices = [list(tensors.rows(*edge)) for edge in pairwise(edges)]
         lows = [min((row.low for row in rows), default=0) for rows in slices]
-        rises = envelope.differences(lows)
+        rises = differences(lows)
         usual = sum(rises) / len(rises)
         highest = max((row.high for row in slices[-1]), default=0)
         size = min(round(usual * _SLICES), highest - lows[0])
@@ -86,16 +88,16 @@ def quick_leak(scene: Scene) -> Leaked | None:
 
 def preallocator_of(scene: Scene, holder: Holder) -> preallocation.Preallocator | None:
     """Only one that is known by name: a flat line alone must not clear a job that died."""
-    lows = list(_floors(scene, holder.curve, 30 * MINUTE).values())
+    lows = list(_floors(scene, holder.track, 30 * MINUTE).values())
     size, total = scene.sizes.get(holder), scene.mark.device.total_bytes
     found = preallocation.preallocator_of(holder.process, lows, size, total)
     return found if found is not None and found.framework else None
 
 
-def _leak_of(scene: Scene, holder: Holder | None, curve: Curve) -> Leaked | None:
-    def lows(curve: Curve) -> envelope.Curve:
-        floors = _floors(scene, curve, LOOKBACK)
-        return envelope.Curve(list(floors), list(floors.values()))
+def _leak_of(scene: Scene, holder: Holder | None, track: Track) -> Leaked | None:
+    def lows(track: Track) -> Curve:
+        floors = _floors(scene, track, LOOKBACK)
+        return Curve(list(floors), list(floors.values()))
 
     inside = holder.inside if holder else None
     if inside is not None:
@@ -104,7 +106,7 @@ def _leak_of(scene: Scene, holder: Holder | None, curve: Curve) -> Leaked | None
             size, since = leak.rise_bytes, leak.since_micros
             line = _line_that_grew(inside, since, scene.time, size)
             return Leaked(holder, size, since, leak.bytes_per_second, True, line)
-    floors, stalled_at = lows(curve), None
+    floors, stalled_at = lows(track), None
     leak = find_leak(*floors, scene.free)
     if leak is None and (leak := _stalled_leak(scene, floors)):
         stalled_at = leak.until_micros
@@ -114,7 +116,7 @@ def _leak_of(scene: Scene, holder: Holder | None, curve: Curve) -> Leaked | None
     return Leaked(holder, size, since, leak.bytes_per_second, stalled_at=stalled_at)
 
 
-def _stalled_leak(scene: Scene, floors: envelope.Curve) -> Leak | None:
+def _stalled_leak(scene: Scene, floors: Curve) -> Leak | None:
     """A long one that stopped only as the card was full: an allocator then lives off its cache."""
     if not floors.minutes or scene.free > scene.share(BRIMFUL):
         return None
@@ -130,7 +132,7 @@ def _stalled_leak(scene: Scene, floors: envelope.Curve) -> Leak | None:
     return leak if lasted >= max(LEAST_MINUTES * MINUTE, 2 * level_for) else None
 
 
-def _line_that_grew(inside: AllocatorCurves, since: int, until: int, size: int) -> str | None:
+def _line_that_grew(inside: AllocatorTracks, since: int, until: int, size: int) -> str | None:
     early, late = (since, (3 * since + until) // 4), ((since + 3 * until) // 4, until)
     # An error may free everything, so the late level is a high. A line that only swings has both.
     levels = {name: (c.high(*early), c.high(*late)) for name, c in inside.lines.items()}
@@ -141,12 +143,12 @@ def _has_a_fall(rows: list[Row]) -> bool:
     return any(b.high > b.last or b.low < a.last for a, b in pairwise(rows))
 
 
-def _floors(scene: Scene, curve: Curve, span: int) -> dict[int, int]:
+def _floors(scene: Scene, track: Track, span: int) -> dict[int, int]:
     """The lowest size in each whole minute that was observed."""
-    if (first := curve.first()) is None:
+    if (first := track.first()) is None:
         return {}
     since, end = max(first.since, scene.time - span), scene.time - SECOND
-    floors = curve.floors(since // MINUTE, end // MINUTE)
+    floors = track.floors(since // MINUTE, end // MINUTE)
     for gap in scene.gaps_in(Window(since, end)):
         for minute in range(max(gap.since, since) // MINUTE + 1, min(gap.until, end) // MINUTE):
             floors.pop(minute, None)

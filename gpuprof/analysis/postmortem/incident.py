@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from gpuprof.analysis.devices import device_key
 from gpuprof.analysis.postmortem.explain import explain
 from gpuprof.analysis.postmortem.kinship import same_job
 from gpuprof.analysis.postmortem.result import PostMortem
 from gpuprof.analysis.postmortem.scene import TOGETHER, Scene
 from gpuprof.analysis.postmortem.survey import Lead
-from gpuprof.analysis.postmortem.watch import device_key
 from gpuprof.analysis.wording import span_text
 from gpuprof.model.snapshot import Process
 from gpuprof.model.times import MINUTE

@@ -4,18 +4,12 @@ import time
 from collections import deque
 from collections.abc import Iterator
 
+from gpuprof.analysis.devices import BRIMFUL, capacity_of
 from gpuprof.analysis.postmortem.incident import Case, first_to_fail
 from gpuprof.analysis.postmortem.result import PostMortem
-from gpuprof.analysis.postmortem.scene import BRIMFUL, LATE_NEWS, Scene, TimedEvent
+from gpuprof.analysis.postmortem.scene import LATE_NEWS, Scene, TimedEvent
 from gpuprof.analysis.postmortem.signals import is_trouble
-from gpuprof.analysis.postmortem.watch import (
-    DeviceWatch,
-    Fate,
-    Holder,
-    HostWatch,
-    Limits,
-    capacity_of,
-)
+from gpuprof.analysis.postmortem.watch import DeviceWatch, Fate, Holder, HostWatch, Limits
 from gpuprof.model.snapshot import Snapshot
 from gpuprof.model.times import LATEST, SECOND
 from gpuprof.recording.continuity import AGENT_MAX_SILENCE
@@ -88,9 +82,8 @@ class LiveWatch:
         found, device = case.post_mortem, case.post_mortem.device
         if found.harmless or found.cause == "none" or device is None:
             return False
-        brimful = device.free_bytes is not None and device.free_bytes <= BRIMFUL * capacity_of(
-            device
-        )
+        free = device.free_bytes
+        brimful = free is not None and free <= BRIMFUL * capacity_of(device)
         return (found.found_cause or brimful or found.requested_bytes is not None) and not any(
             (case.is_peer_of(told) or case.left_with(told))
             and told.post_mortem.found_cause >= found.found_cause

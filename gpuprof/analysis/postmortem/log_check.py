@@ -7,9 +7,9 @@ from typing import NamedTuple
 from gpuprof.allocators.diagnosis import diagnose
 from gpuprof.allocators.figures import Figures
 from gpuprof.allocators.logs.message import OomMessage
+from gpuprof.analysis.devices import capacity_of
 from gpuprof.analysis.postmortem.allocation import headline, split_of
 from gpuprof.analysis.postmortem.result import Confidence, LogCheck, PostMortem
-from gpuprof.analysis.postmortem.watch import capacity_of
 from gpuprof.analysis.wording import name_of
 from gpuprof.model.sizes import GIB, size_text
 from gpuprof.model.snapshot import Device, Process, largest_first

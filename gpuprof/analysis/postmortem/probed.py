@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpuprof.analysis.postmortem.curve import Curve
+from gpuprof.analysis.postmortem.track import Track
 from gpuprof.model.probed import Allocator, OutOfMemory
 from gpuprof.model.snapshot import Device
 from gpuprof.model.times import SECOND
@@ -11,11 +11,11 @@ _MOST_LINES = 32
 _LISTING_LAG = SECOND
 
 
-class AllocatorCurves:
+class AllocatorTracks:
     def __init__(self, max_rows: int | None) -> None:
         self.latest = Allocator(name="")
-        self.tensors, self.pool = Curve(max_rows), Curve(max_rows)
-        self.lines: dict[str, Curve] = {}
+        self.tensors, self.pool = Track(max_rows), Track(max_rows)
+        self.lines: dict[str, Track] = {}
         self._max_rows = max_rows
 
     def set(self, allocator: Allocator, time: int) -> None:
@@ -33,13 +33,13 @@ class AllocatorCurves:
         for name, size in allocator.source_lines:
             self._line(name).set(size, time)
 
-    def _line(self, name: str) -> Curve:
+    def _line(self, name: str) -> Track:
         """Makes room by forgetting the line that was heard of longest ago."""
-        curve = self.lines.pop(name) if name in self.lines else Curve(self._max_rows)
-        self.lines[name] = curve
+        track = self.lines.pop(name) if name in self.lines else Track(self._max_rows)
+        self.lines[name] = track
         if len(self.lines) > _MOST_LINES:
             del self.lines[next(iter(self.lines))]
-        return curve
+        return track
 
 
 @dataclass(eq=False, slots=True)

@@ -1,30 +1,24 @@
 """Rebuilds the scene of a lead: minutes from the recording itself, hours from its summaries."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 
-from gpuprof.analysis.postmortem.curve import Curve, Row
+from gpuprof.analysis.devices import device_key
 from gpuprof.analysis.postmortem.explain import TIMELINE_SPAN
 from gpuprof.analysis.postmortem.growth import LOOKBACK
 from gpuprof.analysis.postmortem.scan import join_spans
 from gpuprof.analysis.postmortem.scene import LATE_NEWS, Scene
 from gpuprof.analysis.postmortem.survey import Lead, Survey
-from gpuprof.analysis.postmortem.watch import (
-    DeviceWatch,
-    Fate,
-    Holder,
-    HostWatch,
-    Limits,
-    device_key,
-)
+from gpuprof.analysis.postmortem.track import Row, Track
+from gpuprof.analysis.postmortem.watch import DeviceWatch, Fate, Holder, HostWatch, Limits
+from gpuprof.analysis.windows import gaps_between
 from gpuprof.model import wire
 from gpuprof.model.snapshot import Snapshot, same_process
 from gpuprof.model.times import HOUR, MINUTE, Window
 from gpuprof.proto import summary_pb2 as pb
-from gpuprof.recording.minutes import minutes_of
 from gpuprof.recording.reader import read_recordings
 from gpuprof.recording.summaries import read_summaries
+from gpuprof.recording.summary_fields import minutes_of
 
 
 class Replayer:
@@ -62,7 +56,7 @@ class Replayer:
         if victim is None and any(f.pid == process.pid for f in watch.failures):
             # It failed before the driver listed it, if that ever did.
             later = (holder for holder in watch.holders() if holder.process.pid == process.pid)
-            victim = next(later, None) or Holder(process, Curve(), lead.time)
+            victim = next(later, None) or Holder(process, Track(), lead.time)
         return Scene(host, watch, lead.time, victim, lead.fate, events) if victim else None
 
 
@@ -87,7 +81,7 @@ def _fullest_moment(watch: DeviceWatch, span: Window, now: int) -> int:
 
 
 def _extend(watch: DeviceWatch, lead: Lead) -> None:
-    """Put the hours before the replay's first snapshot in front of its curves."""
+    """Put the hours before the replay's first snapshot in front of its tracks."""
     until = watch.first
     holders = [holder for holder in watch.holders() if holder.first == watch.first]
     used: list[Row] = []
@@ -114,7 +108,7 @@ def _extend(watch: DeviceWatch, lead: Lead) -> None:
     watch.used.prepend(sorted(used))
     for pid, holder in by_pid.items():
         _prepend(holder, entries[pid], until)
-    gaps = [Window(one.until, other.since) for one, other in pairwise(spans)]
+    gaps = gaps_between(spans)
     if spans[-1].until < until:
         gaps.append(Window(spans[-1].until, until))
     watch.gaps.extendleft(reversed(gaps))
@@ -122,15 +116,15 @@ def _extend(watch: DeviceWatch, lead: Lead) -> None:
 
 
 def _prepend(holder: Holder, entries: list[pb.ProcessSummary], until: int) -> None:
-    series = [(holder.curve, [entry.used for entry in entries])]
+    series = [(holder.track, [entry.used for entry in entries])]
     if (inside := holder.inside) is not None:
         lines = [line for entry in entries for line in entry.source_lines]
         series.append((inside.tensors, [entry.allocated for entry in entries]))
         series.append((inside.pool, [entry.reserved for entry in entries]))
-        for name, curve in inside.lines.items():
-            series.append((curve, [line.live for line in lines if line.name == name]))
-    for curve, pieces in series:
-        curve.prepend(sorted(row for piece in pieces for row in _rows(piece, until)))
+        for name, track in inside.lines.items():
+            series.append((track, [line.live for line in lines if line.name == name]))
+    for track, pieces in series:
+        track.prepend(sorted(row for piece in pieces for row in _rows(piece, until)))
 
 
 def _rows(series: pb.Series, until: int) -> Iterator[Row]:

@@ -1,13 +1,11 @@
 """What a post-mortem says, and its JSON form."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from gpuprof.analysis.split import Split
 from gpuprof.model.json_form import iso_or_null
 from gpuprof.model.snapshot import OWNER_KEYS, Device, Process
-
-if TYPE_CHECKING:
-    from gpuprof.analysis.result import Split
 
 Cause = Literal[
     "other_process",
@@ -69,7 +67,7 @@ class PostMortem:
     timeline: Timeline | None = None
     requested_bytes: int | None = None
     """The allocation that failed, where the probe or a log tells."""
-    split: "Split | None" = None
+    split: Split | None = None
     """The victim's."""
     log: LogCheck | None = None
 

@@ -4,15 +4,16 @@ import bisect
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from gpuprof.analysis.postmortem.scene import BRIMFUL, FULL, HABIT, ROOMY, TOGETHER, TimedEvent
+from gpuprof.analysis.devices import BRIMFUL, FULL, ROOMY, capacity_of, device_key
+from gpuprof.analysis.postmortem.scene import HABIT, TOGETHER, TimedEvent
 from gpuprof.analysis.postmortem.survey import FailureLead, Lead, Survey
-from gpuprof.analysis.postmortem.watch import Fate, capacity_of, device_key
+from gpuprof.analysis.postmortem.watch import Fate
 from gpuprof.model import wire
 from gpuprof.model.snapshot import Event, Process, same_process
 from gpuprof.model.times import MINUTE, Window
 from gpuprof.proto import summary_pb2 as pb
-from gpuprof.recording.minutes import minutes_of
 from gpuprof.recording.summaries import read_summaries
+from gpuprof.recording.summary_fields import minutes_of
 
 
 def survey_of(

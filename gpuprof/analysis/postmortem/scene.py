@@ -4,33 +4,21 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-from gpuprof.analysis.postmortem.curve import Curve
+from gpuprof.analysis.devices import NOISE, capacity_of, free_of
 from gpuprof.analysis.postmortem.kinship import same_job
 from gpuprof.analysis.postmortem.probed import Failure
-from gpuprof.analysis.postmortem.watch import (
-    DeviceWatch,
-    Fate,
-    Holder,
-    HostWatch,
-    Mark,
-    capacity_of,
-    free_of,
-)
+from gpuprof.analysis.postmortem.track import Track
+from gpuprof.analysis.postmortem.watch import DeviceWatch, Fate, Holder, HostWatch, Mark
 from gpuprof.model.snapshot import Device, Event, Process, evolve, largest_first
 from gpuprof.model.times import MINUTE, SECOND, Window
 
 if TYPE_CHECKING:
     from gpuprof.allocators.figures import Figures
 
-# Shares of a device's capacity.
-ROOMY = 0.25
-"""With more than this free, GPU memory is not short."""
-FULL = 0.10
-BRIMFUL = 0.03
-NOISE = 0.01
-
 LEAD_UP = MINUTE
 """How long a process may take to exit after a failed allocation."""
+JUST_BEFORE = 90 * SECOND
+"""How long before the end a change may come, and still have led to it."""
 LATE_NEWS = 15 * SECOND
 """How long after its end an event about it may be stamped."""
 TOGETHER = 10 * SECOND
@@ -59,6 +47,11 @@ class Rise(NamedTuple):
     arrived: bool
     took: int
     """How long it grew for. Zero for one step."""
+
+    @property
+    def began(self) -> int:
+        """What a timeline must show of it."""
+        return self.holder.first if self.arrived else self.reached_at
 
 
 class Scene:
@@ -128,28 +121,28 @@ class Scene:
             since = max(since, min(member.first for member in self.job))
         blind = any(gap.since < since for gap in self.gaps_in(Window(holder.first - 1, self.time)))
         arrived = holder.first > max(since, self.watch.first) and not blind
-        gain = size if arrived else self.gain(holder.curve, size, since)
+        gain = size if arrived else self.gain(holder.track, size, since)
         level = size - min(gain // 2, self.share(NOISE))
-        rows = list(holder.curve.rows(since, self.time))
+        rows = list(holder.track.rows(since, self.time))
         reached_at = next((row.since for row in rows if row.high >= level), self.mark.since)
         base = size - gain + min(gain // 10, self.share(NOISE))
         began = next((row.since for row in rows if row.high > base), reached_at)
         took = reached_at - began + self.step if began < reached_at else 0
         return Rise(holder, gain, reached_at, arrived, took)
 
-    def gain(self, curve: Curve, size: int, since: int) -> int:
+    def gain(self, track: Track, size: int, since: int) -> int:
         # What changed in a gap that began earlier may have changed long ago.
         since = max([since, *(gap.until for gap in self.gaps_in(Window(since, since + 1)))])
-        before = curve.high(since - _BASELINE, since)
+        before = track.high(since - _BASELINE, since)
         if before is None:
-            first = curve.first()
+            first = track.first()
             before = size if first is None else first.low
         return max(0, size - before)
 
-    def pace(self, curve: Curve, size: int, since: int, stride: int) -> int:
+    def pace(self, track: Track, size: int, since: int, stride: int) -> int:
         """What it gained in each stride, if it rose both after `since` and in the stride before."""
-        before = curve.high(since, since) or 0
-        pace = min(self.gain(curve, size, since), self.gain(curve, before, since - stride))
+        before = track.high(since, since) or 0
+        pace = min(self.gain(track, size, since), self.gain(track, before, since - stride))
         return pace if pace >= self.share(NOISE) else 0
 
     def unseen_growth(self) -> int:
@@ -157,14 +150,14 @@ class Scene:
         if self.step < COARSE:
             return 0
         since = self.time - self.step * 3 // 2  # midway between the last two samples
-        return sum(self.pace(h.curve, size, since, self.step) for h, size in self.sizes.items())
+        return sum(self.pace(h.track, size, since, self.step) for h, size in self.sizes.items())
 
     def usual_peak(self) -> int | None:
         """A size that the victim came back to again and again, above what it held at the end."""
         if self.victim is None:
             return None
         held = self.sizes[self.victim]
-        rows = list(self.victim.curve.rows(self.time - HABIT, self.time - 1))
+        rows = list(self.victim.track.rows(self.time - HABIT, self.time - 1))
         peak = max((row.high for row in rows), default=0)
         if peak - held < self.share(NOISE):
             return None
@@ -225,7 +218,7 @@ class Scene:
             sizes.setdefault(victim, 0)
         excess = (mark.device.used_bytes or 0) - sum(sizes.values()) - self.lasting_unlisted()
         for holder in holders:
-            later = (holder.curve.high(mark.until, self.time) or 0) - sizes.get(holder, 0)
+            later = (holder.track.high(mark.until, self.time) or 0) - sizes.get(holder, 0)
             if min(excess, later) > self.share(NOISE):
                 sizes[holder] = sizes.get(holder, 0) + min(excess, later)
                 excess -= min(excess, later)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from gpuprof.analysis.devices import ROOMY
 from gpuprof.analysis.postmortem import caught
 from gpuprof.analysis.postmortem.doubt import KEEP_RECORDING, gap_text
 from gpuprof.analysis.postmortem.explain import explain
@@ -19,7 +20,7 @@ from gpuprof.analysis.postmortem.query import Query
 from gpuprof.analysis.postmortem.replay import Replayer
 from gpuprof.analysis.postmortem.result import PostMortem
 from gpuprof.analysis.postmortem.scan import survey_of
-from gpuprof.analysis.postmortem.scene import HABIT, LEAD_UP, ROOMY, TOGETHER, Scene
+from gpuprof.analysis.postmortem.scene import HABIT, LEAD_UP, TOGETHER, Scene
 from gpuprof.analysis.postmortem.signals import is_trouble
 from gpuprof.analysis.postmortem.survey import (
     FailureLead,

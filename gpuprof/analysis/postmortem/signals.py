@@ -2,7 +2,8 @@
 
 import signal
 
-from gpuprof.analysis.postmortem.scene import LATE_NEWS, ROOMY, Scene
+from gpuprof.analysis.devices import ROOMY
+from gpuprof.analysis.postmortem.scene import LATE_NEWS, Scene
 from gpuprof.analysis.postmortem.verdict import Verdict, before_end, fullness, subject_of
 from gpuprof.analysis.postmortem.watch import Fate
 from gpuprof.model.snapshot import Event

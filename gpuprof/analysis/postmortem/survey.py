@@ -1,13 +1,14 @@
 """What a scan of recordings turned up: leads to follow, events, and the time that was observed."""
 
 from dataclasses import dataclass, field
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuprof.analysis.postmortem.scene import LATE_NEWS, LEAD_UP, ROOMY, TOGETHER, TimedEvent
+from gpuprof.analysis.devices import ROOMY
+from gpuprof.analysis.postmortem.scene import LATE_NEWS, LEAD_UP, TOGETHER, TimedEvent
 from gpuprof.analysis.postmortem.signals import is_trouble
 from gpuprof.analysis.postmortem.watch import Fate
+from gpuprof.analysis.windows import gaps_between
 from gpuprof.model.snapshot import Process
 from gpuprof.model.times import Window
 
@@ -92,7 +93,7 @@ def longest_gap(survey: Survey, window: Window) -> Window | None:
     gaps = [
         gap
         for recording, spans in survey.observed.items()
-        for gap in (Window(one.until, other.since) for one, other in pairwise(spans))
+        for gap in gaps_between(spans)
         if min(gap.until, window.until) - max(gap.since, window.since) > TOGETHER
         and not any(
             span.since <= gap.since and gap.until <= span.until

@@ -1,17 +1,15 @@
 """What a rule concludes from a scene, and the words that rules share."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from gpuprof.analysis.postmortem.result import Cause, Confidence
 from gpuprof.analysis.postmortem.scene import Rise, Scene
 from gpuprof.analysis.postmortem.watch import Fate, Holder
+from gpuprof.analysis.split import Split
 from gpuprof.analysis.wording import name_of, span_text
 from gpuprof.model.sizes import size_text
 from gpuprof.model.times import SECOND
-
-if TYPE_CHECKING:
-    from gpuprof.analysis.result import Split
 
 READ_THE_LOG = "Give the job's own output to 'gpuprof why --log FILE'."
 USE_RUN = "Start it with 'gpuprof run -- COMMAND' next time, to record how it exits."
@@ -28,7 +26,7 @@ class Verdict(NamedTuple):
     began: int | None = None
     """When the trouble began, so that the timeline shows it."""
     requested_bytes: int | None = None
-    split: "Split | None" = None
+    split: Split | None = None
 
 
 def pid_of(holder: Holder) -> str:
@@ -57,3 +55,10 @@ def growth_text(scene: Scene, rise: Rise) -> str:
     if rise.took < SECOND:
         return f"{grew}, {when}."
     return f"{grew} over {span_text(rise.took)}, ending {when}."
+
+
+def push_text(scene: Scene, push: Rise) -> str:
+    if not push.arrived:
+        return growth_text(scene, push)
+    when = before_end(scene, push.holder.first)
+    return f"{pid_of(push.holder)} arrived {when}, and took {size_text(push.size)}."

@@ -8,8 +8,9 @@ from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpuprof.analysis.postmortem.curve import Curve
-from gpuprof.analysis.postmortem.probed import AllocatorCurves, Failure
+from gpuprof.analysis.devices import device_key
+from gpuprof.analysis.postmortem.probed import AllocatorTracks, Failure
+from gpuprof.analysis.postmortem.track import Track
 from gpuprof.model.probed import OutOfMemory
 from gpuprof.model.snapshot import Device, Process, Snapshot, same_process, shows_endings
 from gpuprof.model.times import LATEST, MINUTE, SECOND, Window
@@ -28,7 +29,7 @@ class Fate(enum.Enum):
 
 
 class Limits(NamedTuple):
-    """How much is kept, for each curve and each device. None is everything."""
+    """How much is kept, for each track and each device. None is everything."""
 
     rows: int | None = None
     marks: int | None = None
@@ -46,7 +47,7 @@ class Mark(NamedTuple):
 @dataclass(eq=False, slots=True)
 class Holder:
     process: Process
-    curve: Curve
+    track: Track
     first: int
     fate: Fate = Fate.RUNNING
     left: int = LATEST
@@ -55,28 +56,14 @@ class Holder:
     """The time between the snapshots on either side of its end."""
     aftermath: Device | None = None
     """The device once its figure and its list had caught up with that end."""
-    inside: AllocatorCurves | None = None
-
-
-def device_key(device: Device) -> str:
-    return device.uuid or f"#{device.index}"
-
-
-def capacity_of(device: Device) -> int:
-    return (device.total_bytes or 0) - (device.reserved_bytes or 0)
-
-
-def free_of(device: Device) -> int:
-    if device.free_bytes is not None:
-        return device.free_bytes
-    return max(0, capacity_of(device) - (device.used_bytes or 0))
+    inside: AllocatorTracks | None = None
 
 
 class DeviceWatch:
     def __init__(self, device: Device, time: int, limits: Limits) -> None:
         self.device = device
         self.first = time
-        self.used = Curve(limits.rows)
+        self.used = Track(limits.rows)
         self.present: dict[int, Holder] = {}
         self.departed: deque[Holder] = deque(maxlen=limits.departed)
         self.gaps: deque[Window] = deque(maxlen=limits.marks)
@@ -158,9 +145,9 @@ class DeviceWatch:
                 holder = self._admit(process, time)
             holder.process = process
             if process.used_bytes is not None:
-                holder.curve.set(process.used_bytes, time)
+                holder.track.set(process.used_bytes, time)
             if process.allocator is not None:
-                holder.inside = holder.inside or AllocatorCurves(self._limits.rows)
+                holder.inside = holder.inside or AllocatorTracks(self._limits.rows)
                 holder.inside.set(process.allocator, time)
             self.present[process.pid] = holder
         if not (device.processes or shows_endings(device)):
@@ -171,7 +158,7 @@ class DeviceWatch:
             holder.fate = Fate.ENDED if self._last_listed is None else Fate.VANISHED
             holder.left, holder.step = self._last_listed or time, time - previous_time
             holder.aftermath = device
-            holder.curve.set(0, time)
+            holder.track.set(0, time)
             self.departed.append(holder)
             self._mark_closes = 0
         self._last_listed = None
@@ -184,7 +171,7 @@ class DeviceWatch:
                 self.departed.remove(holder)
                 holder.fate, holder.left, holder.aftermath = Fate.RUNNING, LATEST, None
                 return holder
-        return Holder(process, Curve(self._limits.rows), time)
+        return Holder(process, Track(self._limits.rows), time)
 
 
 class HostWatch:
@@ -198,7 +185,7 @@ class HostWatch:
         """Returns those who have just left."""
         time = snapshot.time_micros
         previous_time = time if self.latest is None else self.latest.time_micros
-        if time < previous_time:  # the clock stepped back, and curves need rising times
+        if time < previous_time:  # the clock stepped back, and tracks need rising times
             self.devices, self._shown, previous_time = {}, (), time
         shown, self._shown, self.latest = self._shown, snapshot.devices, snapshot
         if len(shown) != len(snapshot.devices):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from gpuprof.agent.health import Health
 from gpuprof.agent.metrics.findings import LiveFindings
+from gpuprof.analysis.devices import device_key
 from gpuprof.analysis.postmortem import PostMortem
 from gpuprof.analysis.postmortem.live import LiveWatch
 from gpuprof.analysis.result import KINDS
@@ -18,7 +19,7 @@ from gpuprof.model.options import GPUOptions
 from gpuprof.model.snapshot import Snapshot
 from gpuprof.model.times import HOUR, MINUTE, SECOND, Window
 from gpuprof.recording.continuity import AGENT_MAX_SILENCE, break_between
-from gpuprof.views.top.source import Axis, Frame, Mark, Request, key_of
+from gpuprof.views.top.source import Axis, Frame, Mark, Request
 
 _KEPT_SECONDS = 4 * HOUR // SECOND
 _MAX_POST_MORTEMS = 20
@@ -78,7 +79,7 @@ class Live:
             self._latest, self._heard_at, self._loss = snapshot, now, None
             self._peaks.add(snapshot)
             for device in snapshot.devices:
-                self._scope.note(key_of(device), device.processes)
+                self._scope.note(device_key(device), device.processes)
             self._watch.add(snapshot)
             self.findings.publish(snapshot)
             self.findings.pulse(Health())
@@ -128,7 +129,7 @@ class Live:
                 host=latest.host,
                 simulated=latest.simulated,
                 devices=devices,
-                absent=frozenset(map(key_of, devices) if stale else ()),
+                absent=frozenset(map(device_key, devices) if stale else ()),
                 stale=stale is not None,
                 problem=stale or latest.error,
                 notice=skipped if skipping else self._notices.latest,

@@ -2,16 +2,18 @@
 
 import bisect
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gpuprof.analysis.devices import device_key
+from gpuprof.analysis.windows import gaps_between, merged
 from gpuprof.cli.top_sources.scope import Scope
 from gpuprof.model import wire
 from gpuprof.model.snapshot import Device
 from gpuprof.model.times import Window
 from gpuprof.recording.summaries import read_summaries
-from gpuprof.views.top.source import key_of
+from gpuprof.recording.summary_fields import host_of, observed_in
 
 
 @dataclass
@@ -30,11 +32,11 @@ class Outline:
 
     @property
     def observed(self) -> list[Window]:
-        return _merged(itertools.chain(*self.spans.values()))
+        return merged(itertools.chain(*self.spans.values()))
 
     @property
     def gaps(self) -> list[Window]:
-        return [Window(a.until, b.since) for a, b in itertools.pairwise(self.observed)]
+        return gaps_between(self.observed)
 
     def spans_in(self, window: Window) -> Iterator[tuple[Path, Window]]:
         for path, spans in self.spans.items():
@@ -48,28 +50,17 @@ def outlines_by_host(recordings: Sequence[Path], window: Window, scope: Scope) -
     outlines: dict[object, Outline] = {}
     for path in recordings:
         for piece in read_summaries(path, window):
-            host = piece.host if piece.HasField("host") else None
+            host = host_of(piece)
             # Logs that name no host may each be of another.
             if (outline := outlines.get(host or path)) is None:
                 outline = outlines[host or path] = Outline(host, scope.afresh())
             outline.simulated |= piece.simulated
-            spans = (Window(span.since_micros, span.until_micros) for span in piece.observed)
-            outline.spans.setdefault(path, []).extend(spans)
+            outline.spans.setdefault(path, []).extend(observed_in(piece))
             for summary in piece.devices:
                 device = wire.device_from_proto(summary.device)
-                outline.devices[key_of(device)] = device
+                outline.devices[device_key(device)] = device
                 processes = (wire.process_from_proto(held.process) for held in summary.processes)
-                outline.scope.note(key_of(device), processes)
+                outline.scope.note(device_key(device), processes)
     for outline in outlines.values():
-        outline.spans = {path: _merged(spans) for path, spans in outline.spans.items()}
+        outline.spans = {path: merged(spans) for path, spans in outline.spans.items()}
     return sorted(outlines.values(), key=lambda outline: outline.host or "")
-
-
-def _merged(spans: Iterable[Window]) -> list[Window]:
-    merged: list[Window] = []
-    for span in sorted(spans):
-        if merged and span.since <= merged[-1].until:
-            merged[-1] = Window(merged[-1].since, max(merged[-1].until, span.until))
-        else:
-            merged.append(span)
-    return merged

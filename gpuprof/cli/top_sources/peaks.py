@@ -3,9 +3,10 @@
 import itertools
 from array import array
 
+from gpuprof.analysis.devices import device_key
 from gpuprof.model.snapshot import Snapshot
 from gpuprof.model.times import SECOND
-from gpuprof.views.top.source import Axis, key_of
+from gpuprof.views.top.source import Axis
 
 _UNKNOWN = -1
 
@@ -55,7 +56,7 @@ class Peaks:
         for device in snapshot.devices:
             if (used := device.used_bytes) is None or device.error is not None:
                 continue
-            if (seconds := self._seconds.get(key := key_of(device))) is None:
+            if (seconds := self._seconds.get(key := device_key(device))) is None:
                 seconds = self._seconds[key] = array("q")
             if len(seconds) < places.stop:
                 seconds.extend([_UNKNOWN] * (places.stop - len(seconds)))

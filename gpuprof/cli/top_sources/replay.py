@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from gpuprof.analysis.devices import device_key
 from gpuprof.analysis.history.rows import Peak
 from gpuprof.analysis.postmortem import PostMortem, Query, find_post_mortem
 from gpuprof.analysis.report import build_report, read_history
@@ -20,10 +21,10 @@ from gpuprof.model.snapshot import Device, Snapshot
 from gpuprof.model.times import DAY, HOUR, MINUTE, SECOND, Window
 from gpuprof.proto import summary_pb2 as pb
 from gpuprof.recording.continuity import AGENT_MAX_SILENCE
-from gpuprof.recording.minutes import minutes_of
 from gpuprof.recording.reader import RecordingReader
 from gpuprof.recording.summaries import read_summaries
-from gpuprof.views.top.source import Axis, Frame, Mark, Request, key_of
+from gpuprof.recording.summary_fields import minutes_of
+from gpuprof.views.top.source import Axis, Frame, Mark, Request
 
 _Columns = dict[str, list[int | None]]
 
@@ -58,7 +59,7 @@ class Replay:
             raise self._failure
         time = (request.fullest and self._fullest(*request.fullest)) or request.time
         present, error = self._moment(time)
-        keys = [key_of(device) for device in self._devices]
+        keys = [device_key(device) for device in self._devices]
         peaks = self._columns(request.axis)
         if self._judge.ident is None:  # only now, so that it does not hold up the first frame
             self._judge.start()
@@ -68,7 +69,7 @@ class Replay:
             extent=self._extent,
             host=self._outline.host,
             simulated=self._outline.simulated,
-            devices=[present.get(key_of(device), device) for device in self._devices],
+            devices=[present.get(device_key(device), device) for device in self._devices],
             absent=frozenset(keys) - frozenset(present),
             problem=error,
             notice=self._notices.latest,
@@ -105,7 +106,7 @@ class Replay:
         """The devices at that time, and what was wrong. Two runs can each record other GPUs."""
         covering = self._outline.spans_in(Window(time, time))
         snapshots = [s for path, _ in covering if (s := _snapshot_at(path, time))]
-        devices = {key_of(device): device for s in snapshots for device in s.devices}
+        devices = {device_key(device): device for s in snapshots for device in s.devices}
         return devices, snapshots[-1].error if snapshots else "Nothing was recorded at this time"
 
     def _fullest(self, key: str, window: Window) -> int | None:
@@ -157,7 +158,7 @@ class Replay:
             for piece in read_summaries(path, Window(since, until)):
                 if piece.host == (self._outline.host or ""):
                     for summary in piece.devices:
-                        yield key_of(wire.device_from_proto(summary.device)), summary.used
+                        yield device_key(wire.device_from_proto(summary.device)), summary.used
 
 
 def _snapshot_at(path: Path, time: int) -> Snapshot | None:

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
+from gpuprof.analysis.devices import device_key
 from gpuprof.analysis.owners import EVERYONE, OwnerFilter
 from gpuprof.analysis.postmortem import PostMortem
 from gpuprof.model.selection import Gpu, Selection
 from gpuprof.model.snapshot import Device, Process
-from gpuprof.views.top.source import Mark, key_of
+from gpuprof.views.top.source import Mark
 
 _Mark = TypeVar("_Mark", bound=Mark)
 
@@ -23,7 +24,7 @@ class Scope:
 
     def note(self, key: str, processes: Iterable[Process]) -> None:
         """A device stays in view once the owner has been on it, so that a failure can be seen."""
-        if self.only != EVERYONE and key not in self._owned and self._concerns(processes):
+        if self.only != EVERYONE and key not in self._owned and self.only.concerns(*processes):
             self._owned.add(key)
 
     def devices(self, devices: Iterable[Device], *, strict: bool = False) -> list[Device]:
@@ -35,7 +36,7 @@ class Scope:
         else:
             chosen = self._selection.choose(list(by_gpu), strict=strict)
         in_order = {
-            key_of(device): device
+            device_key(device): device
             for gpu in chosen
             for other, device in by_gpu.items()
             if other == gpu or (gpu.uuid is not None and other.parent == gpu.uuid)
@@ -43,17 +44,16 @@ class Scope:
         return [d for key, d in in_order.items() if self.only == EVERYONE or key in self._owned]
 
     def marks(self, marks: Iterable[_Mark], devices: Iterable[Device]) -> list[_Mark]:
-        keys = set(map(key_of, devices))
+        keys = set(map(device_key, devices))
         return [
             mark
             for mark in marks
-            if (mark.device is None or key_of(mark.device) in keys)
-            and self._concerns(
-                (mark.victim, mark.culprit)
-                if isinstance(mark, PostMortem)
-                else (mark.process, *mark.others)
-            )
+            if (mark.device is None or device_key(mark.device) in keys)
+            and self.only.concerns(*_parties(mark))
         ]
 
-    def _concerns(self, processes: Iterable[Process | None]) -> bool:
-        return self.only == EVERYONE or any(p and self.only.matches(p) for p in processes)
+
+def _parties(mark: Mark) -> tuple[Process | None, ...]:
+    if isinstance(mark, PostMortem):
+        return mark.victim, mark.culprit
+    return mark.process, *mark.others

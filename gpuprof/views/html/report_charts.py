@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gpuprof.analysis.result import Finding, Report
-from gpuprof.analysis.thinning.layers import Layer
-from gpuprof.analysis.thinning.steps import Step
 from gpuprof.analysis.timeline import DeviceTimeline
+from gpuprof.analysis.timeline.layers import Layer
+from gpuprof.analysis.timeline.steps import Step
 from gpuprof.analysis.wording import count_text
 from gpuprof.model.sizes import MIB
 from gpuprof.model.text import printable
 from gpuprof.model.times import to_datetime
 from gpuprof.views.html.page import PALETTE
-from gpuprof.views.report_table import WITHOUT_OWNER
+from gpuprof.views.report_words import WITHOUT_OWNER
 
 _SMALLER, _FILTERED = "#7c8899", "#a9b2bf"
 _MILLISECOND = 1000

@@ -9,14 +9,19 @@ from jinja2.utils import htmlsafe_json_dumps
 from gpuprof.analysis.owners import EVERYONE, OwnerFilter
 from gpuprof.analysis.postmortem import PostMortem
 from gpuprof.analysis.result import KINDS, Finding, Report
+from gpuprof.analysis.split import split_text
 from gpuprof.analysis.timeline import DeviceTimeline
-from gpuprof.analysis.wording import count_text, gpu_of, period_text, span_text, split_text
-from gpuprof.model.snapshot import Process
-from gpuprof.model.times import to_datetime
+from gpuprof.analysis.wording import count_text, gpu_of, span_text
 from gpuprof.views.html.page import render_page
 from gpuprof.views.html.report_charts import chart_data
 from gpuprof.views.html.report_tables import tables_of
-from gpuprof.views.terminal import workload_of
+from gpuprof.views.report_words import (
+    extent_text,
+    hosts_text,
+    labels_text,
+    owners_text,
+    step_and_command,
+)
 
 _OF_EACH_KIND = 50
 _HOLDERS = 6
@@ -39,8 +44,8 @@ def report_page(
     return render_page(
         "report.html.j2",
         report=report,
-        place=count_text(len(hosts), "host") if len(hosts) > 1 else next(iter(hosts), None),
-        period=_period(report),
+        place=hosts_text(report),
+        period=extent_text(report),
         unknown_time=sum(gap.until_micros - gap.since_micros for gap in report.gaps),
         filters=", ".join(f"{k} {v}" for k, v in vars(only).items() if v is not None),
         post_mortem=post_mortem,
@@ -63,13 +68,6 @@ def report_page(
     )
 
 
-def _period(report: Report) -> str | None:
-    if (since := report.since_micros) is None or (until := report.until_micros) is None:
-        return None
-    zone = to_datetime(until).astimezone().tzname()
-    return f"{period_text(since, until)} {zone} ({span_text(until - since)})"
-
-
 def _holders(post_mortem: PostMortem) -> list[dict[str, Any]]:
     processes = post_mortem.device.processes if post_mortem.device else ()
     roles = {post_mortem.culprit: "culprit", post_mortem.victim: "victim"}
@@ -77,7 +75,7 @@ def _holders(post_mortem: PostMortem) -> list[dict[str, Any]]:
         {
             "process": process,
             "role": roles.get(process) if post_mortem.found_cause else None,
-            "owners": _owners(process),
+            "owners": owners_text(process),
         }
         for place, process in enumerate(processes)
         if place < _HOLDERS or process in roles
@@ -85,19 +83,13 @@ def _holders(post_mortem: PostMortem) -> list[dict[str, Any]]:
 
 
 def _card(finding: Finding, number: int, drawn: set[int], with_host: bool) -> dict[str, Any]:
-    labels = [f"host {finding.host}" if with_host and finding.host else None]
-    labels.append(_owners(finding.process) if finding.process else None)
-    labels.append("ongoing" if finding.ongoing and finding.kind != "oversized" else None)
-    step, separator, command = finding.next_step.partition(": gpuprof ")
+    host = f"host {finding.host}" if with_host and finding.host else None
+    step, command = step_and_command(finding)
     return {
         "finding": finding,
         "number": number,
-        "labels": ", ".join(filter(None, labels)),
-        "step": step + separator[:1],
-        "command": command and f"gpuprof {command}",
+        "labels": labels_text(finding, host),
+        "step": step,
+        "command": command,
         "drawn": id(finding.device) in drawn,
     }
-
-
-def _owners(process: Process) -> str:
-    return ", ".join(filter(None, (process.user and f"user {process.user}", workload_of(process))))

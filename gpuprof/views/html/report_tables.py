@@ -4,12 +4,12 @@ import heapq
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gpuprof.analysis.result import DeviceUse, Group, ProcessUse, Report, SpanUse, Split
-from gpuprof.analysis.wording import label_of, minute_text, span_text
+from gpuprof.analysis.result import DeviceUse, Group, ProcessUse, Report, SpanUse
+from gpuprof.analysis.split import Split
+from gpuprof.analysis.wording import label_of, minute_text, span_text, workload_of
 from gpuprof.model.sizes import size_text
 from gpuprof.model.times import SECOND
-from gpuprof.views.report_table import WITHOUT_OWNER, gib_hours
-from gpuprof.views.terminal import workload_of
+from gpuprof.views.report_words import WITHOUT_OWNER, gib_hours
 
 _MOST_ROWS = 1500
 _HIGHEST_PEAKS = 500

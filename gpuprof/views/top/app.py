@@ -14,6 +14,7 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.widgets import Footer, Static
 
+from gpuprof.analysis.devices import device_key
 from gpuprof.analysis.postmortem import PostMortem
 from gpuprof.analysis.wording import gpu_of
 from gpuprof.model.times import local_text
@@ -29,7 +30,7 @@ from gpuprof.views.top.dashboard import (
 )
 from gpuprof.views.top.pages import HELP, Page
 from gpuprof.views.top.position import Position
-from gpuprof.views.top.source import Frame, Request, Source, key_of
+from gpuprof.views.top.source import Frame, Request, Source
 
 _Result = TypeVar("_Result")
 
@@ -117,7 +118,7 @@ class Top(App[Exception]):
         return action not in _REPLAY_ACTIONS or self.position.source.recorded is not None
 
     def action_choose(self, direction: int) -> None:
-        keys = [key_of(device) for device in self.frame.devices] if self.frame else []
+        keys = [device_key(device) for device in self.frame.devices] if self.frame else []
         if self.position.device in keys:
             self.position.device = keys[(keys.index(self.position.device) + direction) % len(keys)]
             self._update()
@@ -160,7 +161,7 @@ class Top(App[Exception]):
 
     def action_holders(self) -> None:
         for device in self.frame.devices if self.frame else ():
-            if self.frame and key_of(device) == self.position.device:
+            if self.frame and device_key(device) == self.position.device:
                 device = with_figures(device, self.frame)
                 lines = holders_of(device, self.frame, self.position, self.size.width, None)
                 self._open(f"{gpu_of(device)} at {local_text(self.frame.time)}", lines)
@@ -212,11 +213,8 @@ class Top(App[Exception]):
     def _fetch(self) -> None:
         """One at a time, so a held key skips the frames that there is no time for."""
         if self._fetching_since is None:
-            self._fetching_since, position, request = (
-                time.monotonic(),
-                self.position,
-                self._request(),
-            )
+            self._fetching_since = time.monotonic()
+            position, request = self.position, self._request()
             fetch = partial(position.source.frame, request)
             self._in_background(fetch, partial(self._take, position, request))
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
+from gpuprof.analysis.devices import device_key
 from gpuprof.model.snapshot import Device
 from gpuprof.model.times import DAY, HOUR, MINUTE, to_datetime
 from gpuprof.views.top.marks import is_about, style_of
 from gpuprof.views.top.position import time_of
-from gpuprof.views.top.source import Frame, key_of
+from gpuprof.views.top.source import Frame
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _EIGHTHS = len(_BLOCKS) - 1
@@ -25,13 +26,13 @@ def fullness_style(used: int, total: int | None) -> str:
 
 def top_of(device: Device, frame: Frame) -> int:
     """The size that reaches the top of the chart."""
-    peaks = frame.peaks.get(key_of(device), ())
+    peaks = frame.peaks.get(device_key(device), ())
     return max(device.total_bytes or 0, *filter(None, peaks), 0)
 
 
 def history(device: Device, frame: Frame, height: int, cursor: int | None) -> list[Text]:
     """Heights are rounded up, so that a little is never drawn as nothing."""
-    peaks = frame.peaks.get(key_of(device)) or [None] * frame.axis.columns
+    peaks = frame.peaks.get(device_key(device)) or [None] * frame.axis.columns
     top, seen = top_of(device, frame), _seen_columns(frame)
     lines = []
     for row in reversed(range(height)):
@@ -57,9 +58,8 @@ def time_line(device: Device, frame: Frame, cursor: int | None) -> Text:
         for column in range(max(0, first), min(last + 1, axis.columns)):
             cells[column] = "?", "yellow"
     for mark in reversed(frame.marks or ()):
-        if is_about(mark, device) and 0 <= (column := axis.column_of(time_of(mark) or 0)) < len(
-            cells
-        ):
+        column = axis.column_of(time_of(mark) or 0)
+        if is_about(mark, device) and 0 <= column < axis.columns:
             cells[column] = "◆", style_of(mark)
     if cursor is not None and 0 <= cursor < axis.columns:
         sign = cells[cursor]

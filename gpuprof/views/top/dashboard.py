@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from gpuprof.analysis.devices import device_key
 from gpuprof.analysis.owners import EVERYONE
 from gpuprof.analysis.wording import gpu_of, label_of, span_text
 from gpuprof.model.sizes import size_text
@@ -15,7 +16,7 @@ from gpuprof.views.top import chart, marks
 from gpuprof.views.top.cells import fitted, part_around, part_text, row, rule, size_cell, spread
 from gpuprof.views.top.holders import holder_lines
 from gpuprof.views.top.position import Position
-from gpuprof.views.top.source import Frame, key_of
+from gpuprof.views.top.source import Frame
 
 _FIGURES_WIDTH = 32
 _FIXED_LINES = 5  # three titles, and two below the chart
@@ -32,9 +33,9 @@ def margin_of(devices: Sequence[Device]) -> int:
 
 def with_figures(device: Device, frame: Frame) -> Device:
     """The device, or only its identity if its figures are not of the frame's time."""
-    if key_of(device) not in frame.absent and device.error is None:
+    if device_key(device) not in frame.absent and device.error is None:
         return device
-    error = "no figures for this time" if key_of(device) in frame.absent else device.error
+    error = "no figures for this time" if device_key(device) in frame.absent else device.error
     names = ("uuid", "index", "name", "parent", "total_bytes")
     return Device(id=device.id, error=error, **{name: getattr(device, name) for name in names})
 
@@ -50,7 +51,7 @@ class Dashboard:
 
     def lines(self, *, waiting: bool) -> list[Text]:
         lines = list(self._heading(waiting))
-        keys = [key_of(device) for device in self._devices]
+        keys = [device_key(device) for device in self._devices]
         if self._position.device not in keys:
             filtered = self._source.only != EVERYONE
             words = "No process of that owner has been seen." if filtered else "No GPU is known."
@@ -113,7 +114,7 @@ class Dashboard:
     def _list_row(self, device: Device, *, chosen: bool) -> Text:
         used = device.used_bytes
         style = "red" if device.error else chart.fullness_style(used or 0, device.total_bytes)
-        failed = device.error and key_of(device) not in self._frame.absent
+        failed = device.error and device_key(device) not in self._frame.absent
         busy = "?" if device.utilization is None else f"{device.utilization}%"
         mark = next((m for m in self._frame.marks or () if marks.is_about(m, device)), None)
         figures = Text(" ").join(
@@ -135,7 +136,7 @@ class Dashboard:
         frame = self._frame
         title = Text.assemble(plain(gpu_of(device), "bold"), "  ", plain(device.name or ""))
         yield rule(title, self._width)
-        peaks = [peak for peak in frame.peaks.get(key_of(device), ()) if peak is not None]
+        peaks = [peak for peak in frame.peaks.get(device_key(device), ()) if peak is not None]
         ledger = {
             "used": device.used_bytes,
             "free": device.free_bytes,

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from gpuprof.analysis.owners import OwnerFilter
-from gpuprof.analysis.wording import count_text, span_text
+from gpuprof.analysis.split import Split
+from gpuprof.analysis.wording import count_text, span_text, workload_of
 from gpuprof.model.sizes import size_text
 from gpuprof.model.snapshot import Device, Process
 from gpuprof.model.times import SECOND
-from gpuprof.views.terminal import plain, workload_of
+from gpuprof.views.terminal import plain
 from gpuprof.views.top.cells import fitted, row, size_cell
 
 _LIST_IS_OLD = 15 * SECOND  # the agent lists at least every 10 s
@@ -72,21 +73,16 @@ def _lines(process: Process, name_width: int, *, whole: bool) -> Iterator[Text]:
         plain(workload_of(process) or ""),
     )
     if (allocator := process.allocator) is not None:
-        tensors, pool = allocator.allocated_bytes, allocator.reserved_bytes
+        split = Split.of(allocator, process.used_bytes)
         yield Text.assemble(
             ("   └ ", "dim"),
-            (size_text(tensors), "green"),
+            (size_text(split.allocated_bytes), "green"),
             " tensors, ",
-            (size_text(_beyond(pool, tensors)), "yellow"),
+            (size_text(split.cached_bytes), "yellow"),
             " cached but free, ",
-            (size_text(_beyond(process.used_bytes, pool)), "magenta"),
+            (size_text(split.outside_bytes), "magenta"),
             " outside the allocator",
         )
-
-
-def _beyond(whole: int | None, part: int | None) -> int | None:
-    """The two are read at different moments, so the part can be the larger."""
-    return None if whole is None or part is None or part > whole else whole - part
 
 
 def _sum(processes: Sequence[Process], words: str) -> Text:

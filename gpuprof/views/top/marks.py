@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from gpuprof.analysis.devices import device_key
 from gpuprof.analysis.postmortem import PostMortem
 from gpuprof.model.snapshot import Device
 from gpuprof.views.report_findings import KIND_STYLES
+from gpuprof.views.report_words import kind_text
 from gpuprof.views.terminal import plain
-from gpuprof.views.top.source import Mark, key_of
+from gpuprof.views.top.source import Mark
 from gpuprof.views.why_text import print_post_mortem
 
 
@@ -18,7 +20,7 @@ def style_of(mark: Mark) -> str:
 
 
 def is_about(mark: Mark, device: Device) -> bool:
-    return mark.device is not None and key_of(mark.device) == key_of(device)
+    return mark.device is not None and device_key(mark.device) == device_key(device)
 
 
 def headline(mark: Mark, width: int = 0) -> Text:
@@ -28,7 +30,7 @@ def headline(mark: Mark, width: int = 0) -> Text:
 
 
 def title_of(mark: Mark) -> str:
-    return "FAILURE" if isinstance(mark, PostMortem) else mark.kind.upper().replace("_", " ")
+    return "FAILURE" if isinstance(mark, PostMortem) else kind_text(mark.kind)
 
 
 def in_full(mark: Mark) -> Iterator[Text]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from gpuprof.analysis.devices import device_key
 from gpuprof.analysis.postmortem import PostMortem
 from gpuprof.analysis.postmortem.scene import LEAD_UP
 from gpuprof.model.times import Window
-from gpuprof.views.top.source import Axis, Frame, Mark, Request, Source, key_of
+from gpuprof.views.top.source import Axis, Frame, Mark, Request, Source
 
 
 def time_of(mark: Mark) -> int | None:
@@ -47,7 +48,7 @@ class Position:
     def arrive(self, request: Request, frame: Frame) -> None:
         if request.fullest is not None and request.fullest == self._fullest:
             self.time, self._fullest = frame.time, None
-        keys = [key_of(device) for device in frame.devices]
+        keys = [device_key(device) for device in frame.devices]
         if keys and self.device not in keys:
             self.device = keys[0]
 
@@ -85,7 +86,7 @@ class Position:
         """A failure is shown at its fullest, while the victim still holds its memory."""
         self.mark = mark
         if mark.device is not None:
-            self.device = key_of(mark.device)
+            self.device = device_key(mark.device)
         if (time := time_of(mark)) is None or self.source.recorded is None:
             return
         self.seek(time)

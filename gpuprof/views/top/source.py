@@ -14,10 +14,6 @@ Mark = Finding | PostMortem
 """Something to jump to."""
 
 
-def key_of(device: Device) -> str:
-    return device.uuid or f"#{device.index}"
-
-
 class Axis(NamedTuple):
     """Columns of equal length. Each starts at a multiple of that length."""
 

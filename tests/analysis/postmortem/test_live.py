@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gpuprof.agent.health import Health
 from gpuprof.agent.sinks.postmortems import PostMortems
-from gpuprof.analysis.postmortem.curve import Curve
+from gpuprof.analysis.postmortem.track import Track
 from gpuprof.model.snapshot import evolve
 from gpuprof.model.times import SECOND
 from gpuprof.simulation.machine import simulated_uuid
@@ -88,11 +88,11 @@ def test_memory_is_bounded_under_churn():
 
 @given(st.lists(st.tuples(st.integers(1, 20 * SECOND), st.integers(0, 99)), min_size=1))
 def test_a_curve_never_understates_a_peak_or_overstates_a_trough(steps):
-    curve, time, points = Curve(max_rows=12), 0, []
+    track, time, points = Track(max_rows=12), 0, []
     for wait, size in steps:
         time += wait
-        curve.set(size, time)
+        track.set(size, time)
         points.append((time, size))
     for time, size in points:
-        if time >= curve.first().since:
-            assert curve.low(time, time) <= size <= curve.high(time, time)
+        if time >= track.first().since:
+            assert track.low(time, time) <= size <= track.high(time, time)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
-from gpuprof.analysis.owners import groups_of
+from gpuprof.analysis.owners import owner_name
 from gpuprof.analysis.result import GroupBy, ProcessUse
 from gpuprof.model.times import Window
 
@@ -57,7 +57,7 @@ class Layers:
 
 
 def _owners(processes: Sequence[ProcessUse], by: GroupBy) -> list[Layer]:
-    named = [(groups_of([use], by)[0].name, use) for use in processes]
+    named = [(owner_name(use.process, by), use) for use in processes]
     if by == "process":
         return [Layer("owner", name, (use,)) for name, use in named]
     members: dict[str | None, list[ProcessUse]] = {}

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gpuprof.analysis.thinning.layers import Layers
-from gpuprof.analysis.thinning.pieces import Piece
+from gpuprof.analysis.timeline.layers import Layers
+from gpuprof.analysis.timeline.pieces import Piece
+from gpuprof.analysis.windows import merged
 from gpuprof.model.times import MINUTE, Window
 from gpuprof.proto import summary_pb2 as pb
-from gpuprof.recording.minutes import minutes_of
+from gpuprof.recording.summary_fields import minutes_of, observed_in
 
 
 class Share(NamedTuple):
@@ -74,7 +75,7 @@ class Steps:
 
     def add(self, piece: Piece, device: pb.DeviceSummary, width: int) -> None:
         """No step joins two parts of a recording."""
-        observed = [Window(span.since_micros, span.until_micros) for span in piece.summary.observed]
+        observed = observed_in(piece.summary)
         measured = {minute: figures for minute, *figures in _rows(device.used)}
         minutes = sorted(
             set(measured).union(*(minutes_of(entry.used) for entry in device.processes))
@@ -103,7 +104,7 @@ class Steps:
         for run in _runs(minutes):
             spans = _overlaps(observed, run)
             self._known += (Window(piece.real(since), piece.real(until)) for since, until in spans)
-        self._known = _joined(self._known)
+        self._known = merged(self._known)
 
     def finish(self) -> list[Step]:
         steps: list[Step] = []
@@ -147,17 +148,7 @@ def _rows(series: pb.Series) -> Iterator[tuple[int, int, int, int]]:
 
 
 def _runs(minutes: Sequence[int]) -> list[Window]:
-    return _joined([Window(minute * MINUTE, (minute + 1) * MINUTE) for minute in minutes])
-
-
-def _joined(spans: list[Window]) -> list[Window]:
-    joined: list[Window] = []
-    for span in sorted(spans):
-        if joined and span.since <= joined[-1].until:
-            joined[-1] = Window(joined[-1].since, max(joined[-1].until, span.until))
-        else:
-            joined.append(span)
-    return joined
+    return merged(Window(minute * MINUTE, (minute + 1) * MINUTE) for minute in minutes)
 
 
 def _overlaps(spans: Sequence[Window], limit: Window) -> Iterator[Window]:

@@ -1,4 +1,4 @@
-"""The floor under a series: at each moment, the level below which it never goes again."""
+"""A series by the minute, and its floor: the level below which it never goes again."""
 
 import bisect
 import itertools

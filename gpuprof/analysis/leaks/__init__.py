@@ -8,8 +8,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpuprof.analysis.climbs import Climb, climbs_in
-from gpuprof.analysis.envelope import Curve, differences
+from gpuprof.analysis.leaks.climbs import Climb, climbs_in
+from gpuprof.analysis.leaks.curve import Curve, differences
 from gpuprof.model.sizes import GIB, MIB
 from gpuprof.model.times import LATEST, MINUTE, SECOND
 

@@ -23,7 +23,7 @@ class Row(NamedTuple):
     last: int
 
 
-class Curve:
+class Track:
     """Merging never loses a peak or a trough, only when exactly it came."""
 
     __slots__ = ("_high", "_last", "_low", "_max_rows", "_since", "_until")

@@ -9,18 +9,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpuprof.analysis.devices import device_key
 from gpuprof.analysis.postmortem import PostMortem
 from gpuprof.analysis.report import build_report, read_history
 from gpuprof.analysis.result import DeviceUse, ProcessUse, Report
-from gpuprof.analysis.thinning.layers import Layer, Layers
-from gpuprof.analysis.thinning.pieces import Detail, pieces_of
-from gpuprof.analysis.thinning.steps import Step, Steps
+from gpuprof.analysis.timeline.layers import Layer, Layers
+from gpuprof.analysis.timeline.pieces import Detail, pieces_of
+from gpuprof.analysis.timeline.steps import Step, Steps
 from gpuprof.model import wire
 from gpuprof.model.sizes import MIB
 from gpuprof.model.snapshot import Device
 from gpuprof.model.times import ALL_TIME, DAY, MINUTE, SECOND, Window
 from gpuprof.recording.layout import segments_in
 from gpuprof.recording.summaries import read_summaries
+from gpuprof.recording.summary_fields import host_of
 
 _STEPS_IN_ALL = 24_000
 _LAYERS_IN_ALL, _FEWEST_LAYERS = 4000, 20
@@ -73,7 +75,7 @@ def build_timelines(
         details = [*_close_up(recording, window, failure, width)]
         details += [Detail(window, width)] if width < MINUTE else []
         for piece in pieces_of(recording, window, details):
-            host = piece.summary.host if piece.summary.HasField("host") else None
+            host = host_of(piece.summary)
             for summary in piece.summary.devices:
                 if chart := own.get(_key(host, wire.device_from_proto(summary.device))):
                     # Only the GPU that failed is worth the room that a close-up takes.
@@ -121,7 +123,7 @@ def _charts(
 
 
 def _key(host: str | None, device: Device) -> tuple[object, ...]:
-    return host, device.uuid or device.index
+    return host, device_key(device)
 
 
 def _charts_of(

@@ -1,0 +1,49 @@
+"""The words that the terminal and the page of `report` share."""
+
+from gpuprof.analysis.result import Finding, Kind, Report
+from gpuprof.analysis.wording import count_text, period_text, span_text, workload_of
+from gpuprof.model.sizes import GIB
+from gpuprof.model.snapshot import Process
+from gpuprof.model.times import HOUR, SECOND, to_datetime
+
+WITHOUT_OWNER = {"user": "(unknown)", "job": "(no job)", "pod": "(no pod)"}
+
+
+def hosts_text(report: Report) -> str | None:
+    hosts = report.hosts
+    return count_text(len(hosts), "host") if len(hosts) > 1 else next(iter(hosts), None)
+
+
+def extent_text(report: Report) -> str | None:
+    if (since := report.since_micros) is None or (until := report.until_micros) is None:
+        return None
+    zone = to_datetime(until).astimezone().tzname()
+    return f"{period_text(since, until)} {zone} ({span_text(until - since)})"
+
+
+def owners_text(process: Process) -> str:
+    return ", ".join(filter(None, (process.user and f"user {process.user}", workload_of(process))))
+
+
+def kind_text(kind: Kind) -> str:
+    return kind.upper().replace("_", " ")
+
+
+def labels_text(finding: Finding, host: str | None) -> str:
+    """Whose it is, and whether it still holds."""
+    owners = owners_text(finding.process) if finding.process else None
+    ongoing = "ongoing" if finding.ongoing and finding.kind != "oversized" else None
+    return ", ".join(filter(None, (host, owners, ongoing)))
+
+
+def step_and_command(finding: Finding) -> tuple[str, str]:
+    """Its next step, and apart from that any command to paste."""
+    step, separator, command = finding.next_step.partition(": gpuprof ")
+    return step + separator[:1], command and f"gpuprof {command}"
+
+
+def gib_hours(byte_seconds: int | None) -> str:
+    if byte_seconds is None:
+        return "?"
+    hours = byte_seconds / GIB / (HOUR / SECOND)
+    return f"{hours:,.{0 if hours >= 100 else 1 if hours >= 1 else 2}f}"
