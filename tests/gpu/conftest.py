@@ -1,4 +1,4 @@
-"""These tests use a real GPU, through the CUDA driver alone. They need 8 GiB free on GPU 0."""
+"""These tests need an idle GPU 0 of 12 GiB or more. scripts/test-cuda-standin rehearses them."""
 
 import os
 import shutil
@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 
-def nvidia_smi(query):
-    command = ["nvidia-smi", "--id=0", f"--query-{query}", "--format=csv,noheader,nounits"]
+def nvidia_smi(query, all_gpus=False):
+    which = () if all_gpus else ("--id=0",)
+    command = ["nvidia-smi", *which, f"--query-{query}", "--format=csv,noheader,nounits"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     return [line.split(", ") for line in lines]
 
@@ -33,7 +34,7 @@ class Allocator:
         assert self.process.stdout.readline() == "done\n"
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def smi():
     if (
         not shutil.which("nvidia-smi")

@@ -53,6 +53,16 @@ def leak():
         time.sleep(0.05)
 
 
+def rewound():
+    """Its own snapshot, taken after the pool has changed again."""
+    torch.cuda.memory._record_memory_history(stacks="python", max_entries=1000)
+    with suppress(torch.OutOfMemoryError):
+        too_large()
+    torch.cuda.empty_cache()
+    take(0.01)
+    torch.cuda.memory._dump_snapshot(sys.argv[2])
+
+
 def survived():
     with suppress(torch.OutOfMemoryError):
         too_large()

@@ -33,12 +33,11 @@ def gpuprof(*arguments, **environment):
 class Provoked:
     """Asks every question before any is judged, so that a failure shows all the answers."""
 
-    def __init__(self, smi, tmp_path, way, *options):
+    def __init__(self, smi, tmp_path, way, *options, **environment):
         uuid, recording, log = smi("gpu=uuid")[0][0], tmp_path / "recording", tmp_path / "job.log"
         job = ["sh", "-c", '"$@" 2>"$0"; exit $?', log, sys.executable, PROVOKE, way]
-        self.run = gpuprof(
-            "run", "--id", uuid, "--dir", recording, *options, "--", *job, CUDA_VISIBLE_DEVICES=uuid
-        )
+        command = ("run", "--id", uuid, "--dir", recording, *options, "--", *job)
+        self.run = gpuprof(*command, CUDA_VISIBLE_DEVICES=uuid, **environment)
         print(log.read_text())
         self.why = self._ask("why", recording)
         self.report = self._ask("report", recording)
@@ -70,6 +69,14 @@ def test_too_large_names_its_source_line(smi, tmp_path):
 
     provoked.assert_cause("too_large")
     assert "provoke.py:" in provoked.why["split"]["source_lines"][0]["name"]
+
+
+@pytest.mark.parametrize("setting", ["expandable_segments:True", "backend:cudaMallocAsync"])
+def test_too_large_in_the_other_allocators(smi, tmp_path, setting):
+    provoked = Provoked(smi, tmp_path, "too_large", PYTORCH_CUDA_ALLOC_CONF=setting)
+
+    provoked.assert_cause("too_large")
+    assert "warning" not in provoked.run.stderr
 
 
 def test_a_neighbour(smi, allocator, tmp_path):
@@ -104,6 +111,23 @@ def test_a_leak_that_the_error_text_takes_for_too_large(smi, tmp_path):
     (span,) = provoked.report["spans"]
     assert span["name"] == "step"
     assert span["runs"] > 100
+
+
+@pytest.mark.parametrize("expandable", [False, True])
+def test_a_snapshot_from_after_the_error_is_rewound_to_it(smi, tmp_path, expandable):
+    saved = tmp_path / "snapshot.pickle"
+    environment = {
+        "CUDA_VISIBLE_DEVICES": smi("gpu=uuid")[0][0],
+        "PYTORCH_CUDA_ALLOC_CONF": f"expandable_segments:{expandable}",
+    }
+    gpuprof("run", "--", sys.executable, PROVOKE, "rewound", saved, **environment)
+
+    found = json.loads(gpuprof("inspect", saved, "--json").stdout)
+
+    assert found["cause"] == "too_large"
+    assert found["allocated_bytes"] == pytest.approx(0.3 * found["capacity_bytes"], rel=0.01)
+    assert found["reserved_bytes"] == pytest.approx(found["allocated_bytes"], abs=20 * MIB)
+    assert "provoke.py:" in found["top"][0]["name"]
 
 
 def test_an_error_that_was_caught_is_not_blamed_for_a_clean_exit(smi, tmp_path):

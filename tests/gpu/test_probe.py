@@ -3,21 +3,18 @@
 import importlib.util
 import json
 import os
-import shutil
-import subprocess
 
 import pytest
 
 from gpuprof.allocators.dumps import holders_of
 from gpuprof.model.probed_wire import oom_to_proto
-from tests.gpu.conftest import nvidia_smi
 from tests.harness import GIB, MIB, ROOT, run
 from tests.probe.programs import QUIET_ERRORS, Probed
 
 pytestmark = pytest.mark.gpu
 
 PYTORCH = """
-import json, time, gpuprof, torch
+import json, sys, time, gpuprof, torch
 def take(size):
     return torch.empty(size, dtype=torch.uint8, device="cuda")
 said = {"started_early": torch.cuda.is_initialized()}
@@ -38,6 +35,7 @@ for fraction, size in ((1.0, 500 * GIB), (5 * GIB / said["capacity"], 4 * GIB)):
         said.setdefault("errors", []).append(str(error)[:400])
 take(64 * MIB)
 time.sleep(2.5)
+said["imported_compiler"] = "torch._inductor" in sys.modules
 stats = torch.cuda.memory_stats()
 said["figures"] = {
     "allocated_bytes": stats["allocated_bytes.all.current"],
@@ -52,27 +50,37 @@ said["figures"] = {
 print(json.dumps(said))
 """
 
+SECOND_GPU = """
+import json, time, torch
+torch.cuda.set_device(1)
+weights = torch.empty(GIB, dtype=torch.uint8, device="cuda")
+try:
+    torch.empty(500 * GIB, dtype=torch.uint8, device="cuda")
+except torch.OutOfMemoryError:
+    time.sleep(1.5)
+print(json.dumps({"contexts": [torch._C._cuda_hasPrimaryContext(n) for n in (0, 1)]}))
+"""
+
 JAX = """
-import json, time, gpuprof, jax, jax.numpy as jnp
+import json, time, gpuprof, jax, numpy
+zeros = numpy.zeros(GIB // 4, "float32")
 time.sleep(0.3)
 said = {"started_early": jax._src.xla_bridge.backends_are_initialized()}
 with gpuprof.span("load"):
-    weights = jnp.zeros(GIB // 4, "float32").block_until_ready()
+    weights = jax.device_put(zeros).block_until_ready()
 time.sleep(1.5)
 said["stats"] = jax.devices()[0].memory_stats()
 print(json.dumps(said), flush=True)
-more = [jnp.zeros(GIB // 4, "float32").block_until_ready() for _ in range(300)]
+more = [jax.device_put(zeros).block_until_ready() for _ in range(300)]
 """
 
 
-def run_once(module, program, directory, **variables):
-    if not shutil.which("nvidia-smi") or subprocess.run(["nvidia-smi", "-L"]).returncode:
-        pytest.skip("needs an NVIDIA GPU")
+def run_once(smi, module, program, directory, **variables):
     if importlib.util.find_spec(module) is None:
         pytest.skip(f"needs {module}")
-    uuid = nvidia_smi("gpu=uuid")[0][0]
+    uuid = smi("gpu=uuid")[0][0]
     paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-    variables |= {"CUDA_VISIBLE_DEVICES": uuid, "PYTHONPATH": paths}
+    variables = {"CUDA_VISIBLE_DEVICES": uuid, "PYTHONPATH": paths} | variables
     result = Probed(directory, program, "--stacks", env=variables, timeout=120)
     assert result.stdout.startswith("{"), result
     result.uuid, result.said = uuid, json.loads(result.stdout.splitlines()[0])
@@ -83,16 +91,17 @@ def run_once(module, program, directory, **variables):
 
 
 @pytest.fixture(scope="module")
-def pytorch(tmp_path_factory):
-    return run_once("torch", PYTORCH, tmp_path_factory.mktemp("pytorch"))
+def pytorch(smi, tmp_path_factory):
+    return run_once(smi, "torch", PYTORCH, tmp_path_factory.mktemp("pytorch"))
 
 
 @pytest.fixture(scope="module")
-def jax(tmp_path_factory):
+def jax(smi, tmp_path_factory):
     """With a small pool, so that it fills quickly."""
     older = "XLA_PYTHON_CLIENT_MEM_FRACTION"  # setting both is an error
-    share = {older if older in os.environ else "XLA_CLIENT_MEM_FRACTION": "0.08"}
-    return run_once("jax", QUIET_ERRORS + JAX, tmp_path_factory.mktemp("jax"), **share)
+    fraction = 6 * GIB / MIB / int(smi("gpu=memory.total")[0][0])
+    share = {older if older in os.environ else "XLA_CLIENT_MEM_FRACTION": f"{fraction:.3f}"}
+    return run_once(smi, "jax", QUIET_ERRORS + JAX, tmp_path_factory.mktemp("jax"), **share)
 
 
 @pytest.mark.parametrize("framework", ["pytorch", "jax"])
@@ -101,6 +110,10 @@ def test_the_probe_starts_nothing_and_has_no_trouble(framework, request):
     assert not result.said["started_early"]
     for trouble in ("the probe could not", "left out", "no probe reported"):
         assert trouble not in result.stderr
+
+
+def test_stacks_do_not_import_pytorchs_compiler(pytorch):
+    assert not pytorch.said["imported_compiler"]
 
 
 def test_pytorchs_figures_are_its_own(pytorch):
@@ -153,6 +166,21 @@ def test_stacks_name_pytorchs_holders_and_keep_its_snapshot(pytorch):
     inspected = run("inspect", saved, "--json")
     assert inspected.returncode == 0, inspected.stderr
     assert json.loads(inspected.stdout)["requested_bytes"] == 4 * GIB
+
+
+def test_the_second_of_reordered_gpus_is_told_and_the_first_gets_no_context(smi, tmp_path):
+    uuids = [uuid for (uuid,) in smi("gpu=uuid", all_gpus=True)]
+    if len(uuids) < 2:
+        pytest.skip("needs two GPUs")
+    order = {"CUDA_VISIBLE_DEVICES": f"{uuids[1]},{uuids[0]}"}
+
+    result = run_once(smi, "torch", SECOND_GPU, tmp_path, **order)
+
+    assert result.said["contexts"] == [False, True]
+    assert [(uuid, found.allocated_bytes) for (uuid, _), found in result.allocators().items()] == [
+        (uuids[0], GIB)
+    ]
+    assert [event.uuid for event in result.events("oom")] == [uuids[0]]
 
 
 def test_jaxs_figures_are_its_own(jax):

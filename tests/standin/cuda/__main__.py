@@ -21,16 +21,24 @@ NAME = "Stand-in (not a real GPU)"
 
 
 def build(directory):
-    """Returns NVML's library, and the one to preload in front of the real CUDA runtime."""
-    files = importlib.metadata.files("nvidia-cuda-runtime")
-    headers = next(Path(file.locate()).parent for file in files if file.name == "cuda.h")
-    driver, runtime = directory / "libcuda.so.1", directory / "runtime.so"
-    compile_library(driver, headers, HERE / "driver.c", f"-Wl,-soname,{driver.name}")
-    compile_library(runtime, headers, HERE / "runtime.c", HERE / "idle.c")
+    """Returns NVML's library, and what to preload."""
+    files = {file.name: file.locate() for file in importlib.metadata.files("nvidia-cuda-runtime")}
+    headers, real_runtime = files["cuda.h"].parent, files["libcudart.so.13"]
+    driver, runtime, cublas = (directory / n for n in ("libcuda.so.1", "runtime.so", "cublas.so"))
+    compile_library(driver, headers, *HERE.glob("driver*.c"), f"-Wl,-soname,{driver.name}")
+    # XLA opens the runtime by name. The real one, loaded second, gives PyTorch all the rest.
+    posing = f"-Wl,-soname,{real_runtime.name},--default-symver"
+    compile_library(runtime, headers, *HERE.glob("runtime*.c"), posing)
+    compile_library(cublas, headers, HERE / "cublas_idle.c")
     smi = shlex.join([sys.executable, str(HERE / "nvidia_smi.py")])
     (directory / "nvidia-smi").write_text(f'#!/bin/sh\nexec {smi} "$@"\n')
     (directory / "nvidia-smi").chmod(0o755)
-    return build_library(directory, extra_sources=[HERE / "nvml_for_pytorch.c"]), runtime
+    nvml = build_library(directory, extra_sources=[HERE / "nvml_for_pytorch.c"])
+    return nvml, f"{runtime} {real_runtime} {cublas}"
+
+
+def _first_on(variable, directory):
+    return os.pathsep.join(filter(None, [str(directory), os.environ.get(variable)]))
 
 
 def main():
@@ -42,16 +50,21 @@ def main():
 
     with tempfile.TemporaryDirectory(prefix="cuda") as name:
         directory = Path(name)
-        nvml, runtime = build(directory)
+        nvml, preloaded = build(directory)
         machine = StandIn(nvml, directory)
         for _ in range(arguments.gpus):
             machine.add_gpu(NAME, arguments.mib * MIB)
         with Books(str(directory / "socket"), machine.gpus) as books:
             threading.Thread(target=books.serve_forever, daemon=True).start()
-            environment = os.environ | machine.environment
-            environment["STANDIN_CUDA_SOCKET"] = books.server_address
-            environment["LD_PRELOAD"] = str(runtime)
-            environment["PATH"] = os.pathsep.join([name, *os.get_exec_path()])
+            environment = {
+                **os.environ,
+                **machine.environment,
+                "STANDIN_CUDA_SOCKET": books.server_address,
+                "LD_PRELOAD": preloaded,
+                "PATH": _first_on("PATH", directory),
+                "PYTHONPATH": _first_on("PYTHONPATH", HERE),
+                "JAX_SKIP_CUDA_CONSTRAINTS_CHECK": "1",
+            }
             signal.signal(signal.SIGINT, lambda *_: None)  # the command gets Ctrl-C too
             code = subprocess.call(arguments.command, env=environment)
     print(f"That ran on: {NAME}. No kernel ran, and no timing counts.", file=sys.stderr)

@@ -13,7 +13,7 @@
 
 #include "driver.h"
 
-enum { PAGE = 2 << 20, CONTEXT_BYTES = 520 << 20, HEADER = 4096, LINE = 256 };
+enum { CONTEXT_BYTES = 520 << 20, HEADER = 4096, LINE = 256 };
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static int books, device_count, owner;
@@ -79,11 +79,6 @@ CUresult standinDescribe(CUdevice device, struct description *found) {
 CUresult cuDeviceGetCount(int *count) { *count = device_count; return check(0); }
 CUresult cuDeviceGet(CUdevice *device, int ordinal) { return check(*device = ordinal); }
 
-CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
-    *value = 0;
-    return check(device);
-}
-
 CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
     struct description found;
     TRY(standinDescribe(device, &found));
@@ -109,6 +104,7 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *activ
 
 CUresult cuCtxSetCurrent(CUcontext context) { current = context; return check(0); }
 CUresult cuCtxGetCurrent(CUcontext *context) { *context = current; return check(0); }
+CUresult cuCtxGetDevice(CUdevice *device) { return check(*device = current - contexts); }
 
 /* Memory. Its addresses are reserved, so that they are distinct, and cannot be read. */
 
@@ -142,7 +138,7 @@ CUresult cuMemFree(CUdeviceptr address) {
     return cuMemAddressFree(address, ALLOCATION(address)->size);
 }
 
-/* For expandable segments. Mapping them is in idle.c. */
+/* For expandable segments. Mapping them is in driver_idle.c. */
 
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
                      const CUmemAllocationProp *properties, unsigned long long flags) {

@@ -2,7 +2,7 @@
 #pragma once
 #include <cuda.h>
 
-enum { MAX_ORDINALS = 16 };
+enum { MAX_ORDINALS = 16, PAGE = 2 << 20 };
 
 struct description {
     int bus;

@@ -41,7 +41,7 @@ static CUresult unsupported(void) { return CUDA_ERROR_NOT_SUPPORTED; }
 cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **call, unsigned version,
                                              unsigned long long flags,
                                              enum cudaDriverEntryPointQueryResult *status) {
-    *call = dlsym(driver(), name) ?: dlsym(RTLD_DEFAULT, name) ?: unsupported;
+    *call = dlsym(driver(), name) ?: unsupported;
     if (status) *status = cudaDriverEntryPointSuccess;
     return cudaSuccess;
 }
@@ -144,3 +144,5 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, enum cudaStreamCapture
                                      size_t *count) {
     return cudaStreamIsCapturing(stream, status);
 }
+
+cudaError_t cudaRuntimeGetVersion(int *version) { return cudaDriverGetVersion(version); }
