@@ -1,5 +1,6 @@
 """What is known about one failed allocation, whichever framework, file or message told it."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -21,6 +22,12 @@ ABSURD_BYTES = 2**60
 """From here on PyTorch refuses a request without printing its size."""
 
 _CONTEXT_BYTES = GIB  # the most that a process is assumed to hold outside its allocator
+
+
+def gpu_of(allocator_name: str) -> int | None:
+    """The number in the name of an allocator of TensorFlow or JAX. None for the host's."""
+    found = re.match(r"(?:GPU|gpu_async|XLA_backend)_(?:[a-z]+_)?(\d{1,4})(?!\d)", allocator_name)
+    return int(found[1]) if found else None
 
 
 class ProcessUse(NamedTuple):

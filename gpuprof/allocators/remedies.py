@@ -65,7 +65,7 @@ def _for_fragmentation(figures: Figures) -> Iterator[str]:
         yield "Set TF_GPU_ALLOCATOR=cuda_malloc_async."
     elif figures.framework == "jax":
         yield "Leave XLA_PYTHON_CLIENT_PREALLOCATE on: a pool that grows in parts fragments more."
-        yield "Set XLA_PYTHON_CLIENT_ALLOCATOR=platform, which keeps no pool but is slower."
+        yield "Set XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async, which leaves the pool to the driver."
     else:
         if not figures.expandable_segments:
             yield (

@@ -1,11 +1,10 @@
 """Reads TensorFlow's MemoryDump, RunMetadata and StepStats."""
 
-import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 
 from gpuprof.allocators.dumps import add_pool_totals, ranked
-from gpuprof.allocators.figures import Figures
+from gpuprof.allocators.figures import Figures, gpu_of
 from gpuprof.allocators.inspection import Format, Inspection, inspect_dump
 from gpuprof.allocators.timeline import Timeline, places_to_draw
 from gpuprof.model.errors import GpuprofError
@@ -41,7 +40,7 @@ def inspect_memory_dump(content: bytes) -> list[Inspection]:
         )
     if not inspection.top:
         notes.append("Only TensorFlow's TENSORFLOW_MEM_DEBUG builds name the op behind a chunk.")
-    device = _gpu_of(dump.allocator_name)
+    device = gpu_of(dump.allocator_name)
     return [replace(inspection, failed=True, device=device, notes=tuple(notes))]
 
 
@@ -66,7 +65,7 @@ def _inspect_steps(format_name: Format, steps: StepStats) -> list[Inspection]:
         raise GpuprofError(
             "the step was traced without memory: run it with RunOptions(trace_level=FULL_TRACE)"
         )
-    names = [name for name in uses if _gpu_of(name) is not None] or list(uses)
+    names = [name for name in uses if gpu_of(name) is not None] or list(uses)
     return [_inspect_allocator(format_name, name, uses[name]) for name in names]
 
 
@@ -91,17 +90,12 @@ def _inspect_allocator(format_name: Format, name: str, uses: list[_Use]) -> Insp
         format=format_name,
         figures=Figures(framework="tensorflow"),
         failed=False,
-        device=_gpu_of(name),
+        device=gpu_of(name),
         peak_bytes=max(levels, default=None),
         top=ranked(allocated),
         timeline=timeline,
         notes=(f"An op's figure is all that it took from {name} during the step.",),
     )
-
-
-def _gpu_of(allocator_name: str) -> int | None:
-    found = re.match(r"(?:GPU|gpu_async)_(\d{1,4})(?!\d)", allocator_name)
-    return int(found[1]) if found else None
 
 
 def _is_name(text: str) -> bool:

@@ -144,7 +144,7 @@ def _failed_device(framework: Framework, text: str, figures: dict[int, Figures])
     # First, since an error about pinned host memory names a GPU too.
     if re.search(r"cpu_allocator|_host_bfc|by allocator (mkl)?cpu", text):
         return HOST
-    named = re.search(r"(?:GPU_(?:[a-z]+_)?|device:GPU:|on device (?:ordinal )?|\bGPU )(\d+)", text)
+    named = re.search(r"(?:_(?=\d+_bfc)|device:GPU:|on device (?:ordinal )?|\bGPU )(\d+)", text)
     if named:
         return framework.ordinal_of(int(named[1]))
     return max(figures, key=lambda ordinal: figures[ordinal]["allocated_bytes"], default=HOST)

@@ -186,6 +186,13 @@ def test_bfc_totals_with_units():
     assert (found.allocated_bytes, found.largest_free_bytes) == (28 * MIB, 4 * MIB)
 
 
+@pytest.mark.parametrize("name", ["GPU_1_bfc", "XLA_backend_1_bfc", "GPU_collectivememory_1_bfc"])
+def test_the_device_and_pool_as_jax_words_them(name):
+    pool = "Total size in pool: 11.50GiB memory_limit_: 12.00GiB available size: 512.00MiB\n"
+    (message,) = read(bfc(11, JAX, pool).replace("GPU_1_bfc", name))
+    assert (message.device, message.figures.cached_bytes) == (1, 512 * MIB)
+
+
 def test_the_first_message_with_figures_is_explained(inspect):
     later = pytorch(0.5, 15, 0)
     log = "\n".join(["RuntimeError: CUDA error: out of memory", SHARED, later, SHARED, SLURM])

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from typing import Literal
 
-from gpuprof.allocators.figures import Figures, Framework
+from gpuprof.allocators.figures import Figures, Framework, gpu_of
 from gpuprof.allocators.logs.message import OomMessage
 from gpuprof.allocators.logs.wording import (
     NO_FIGURE,
@@ -59,7 +59,10 @@ def _async_request(match: re.Match[str]) -> OomMessage:
 
 
 @wording(
-    r"Totalbytesinpool:([0-9]{1,19})memory_limit", rf",poolsize{SIZE},poollimit", part="bfc_pool"
+    r"Totalbytesinpool:([0-9]{1,19})memory_limit",
+    rf"Totalsizeinpool:{SIZE}memory_limit",
+    rf",poolsize{SIZE},poollimit",
+    part="bfc_pool",
 )
 def _bfc_pool(match: re.Match[str]) -> OomMessage:
     return OomMessage(figures=Figures(capacity_bytes=to_bytes(match[1])))
@@ -113,7 +116,7 @@ def _xla_error(match: re.Match[str]) -> OomMessage:
 def _from_allocator(name: str, framework: Framework, request: int | None) -> OomMessage:
     scope: Literal["host", "pool"] = "host" if _HOST_ALLOCATOR.fullmatch(name) else "pool"
     figures = Figures(framework=framework, scope=scope, requested_bytes=request)
-    return OomMessage(figures=figures, device=integer_in(r"GPU_(?:[a-z]+_)?(\d{1,4})_", name))
+    return OomMessage(figures=figures, device=gpu_of(name))
 
 
 WORDINGS = (
