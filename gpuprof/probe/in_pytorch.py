@@ -160,25 +160,31 @@ class _WithoutCompiler:
     def __init__(self, torch: Any) -> None:
         self._names = vars(torch)
         self._theirs: Any = None
-        self._threads: set[int] = set()
+        self._threads: set[tuple[int, int]] = set()
         self._lock = threading.Lock()
 
     def __enter__(self) -> None:
         with self._lock:
-            if not self._threads and "__getattr__" in self._names:
+            is_lazy = "__getattr__" in self._names and "_inductor" not in self._names
+            if is_lazy and not self._threads:
                 self._theirs, self._names["__getattr__"] = self._names["__getattr__"], self._find
-            self._threads.add(threading.get_ident())
+            self._threads.add(_this_thread())
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
-            self._threads.discard(threading.get_ident())
+            self._threads.discard(_this_thread())
             if not self._threads and self._theirs is not None:
                 self._names["__getattr__"] = self._theirs
 
     def _find(self, name: str) -> Any:
-        if name == "_inductor" and threading.get_ident() in self._threads:
+        if name == "_inductor" and _this_thread() in self._threads:
             raise AttributeError(name)
         return self._theirs(name)
+
+
+def _this_thread() -> tuple[int, int]:
+    """A forked child gives its parent's thread numbers to new threads."""
+    return os.getpid(), threading.get_ident()
 
 
 def save_snapshot(snapshot: dict[str, Any], directory: str) -> None:
@@ -186,13 +192,14 @@ def save_snapshot(snapshot: dict[str, Any], directory: str) -> None:
     rank = os.environ.get("RANK", "")
     name = f"rank{int(rank)}-" if rank.isdecimal() and len(rank) < 10 else ""
     path = os.path.join(directory, f"pytorch-oom-{name}pid{os.getpid()}.pickle")
+    part = f"{path}.{threading.get_ident()}.part"  # each GPU's backward pass can fail at once
     try:
-        with open(f"{path}.part", "wb", opener=lambda *args: os.open(*args, mode=0o640)) as file:  # type: ignore[misc]
+        with open(part, "wb", opener=lambda *args: os.open(*args, mode=0o640)) as file:  # type: ignore[misc]
             pickle.dump(snapshot, file, protocol=4)
-        os.replace(f"{path}.part", path)
+        os.replace(part, path)
     finally:
         with suppress(OSError):
-            os.unlink(f"{path}.part")
+            os.unlink(part)
 
 
 def _placed(segment: dict[str, Any]) -> Iterator[tuple[int, dict[str, Any]]]:

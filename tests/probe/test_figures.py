@@ -3,13 +3,14 @@
 import os
 import pickle
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from gpuprof import Allocator
 from gpuprof.allocators.dumps import holders_of, make_dump
 from gpuprof.model.probed_wire import oom_to_proto
-from gpuprof.probe.in_pytorch import MAX_CHUNKS
+from gpuprof.probe.in_pytorch import MAX_CHUNKS, save_snapshot
 from gpuprof.proto.allocator_pb2 import MemChunk
 from tests.harness import GIB, MIB, read_with_gaps, run
 from tests.probe.programs import QUIET_ERRORS
@@ -118,6 +119,18 @@ def test_stacks_name_the_users_lines_and_keep_pytorchs_snapshot(probed):
     saved = result.recording / f"pytorch-oom-rank3-pid{key[1]}.pickle"
     assert len(pickle.loads(saved.read_bytes())["segments"]) == 4
     assert f"gpuprof inspect {saved}" in result.stderr
+
+
+def test_two_threads_can_save_a_snapshot_at_once(tmp_path):
+    class Interrupted:
+        def __reduce__(self):
+            with ThreadPoolExecutor() as other:
+                other.submit(save_snapshot, {"segments": "other"}, str(tmp_path)).result()
+            return list, ()
+
+    save_snapshot({"segments": Interrupted()}, str(tmp_path))
+
+    assert [pickle.loads(path.read_bytes()) for path in tmp_path.iterdir()] == [{"segments": []}]
 
 
 def test_a_kept_snapshot_expires_with_its_run(gpus, state):
@@ -250,6 +263,7 @@ def test_a_failure_that_pytorch_keeps_from_its_observers_is_known_by_its_error(p
     [
         ("InternalError", "Failed copying to /device:GPU:0: Dst tensor is not initialized.", True),
         ("ResourceExhaustedError", "OOM when on /device:GPU:0 by allocator gpu_async_1", True),
+        ("ResourceExhaustedError", "Out of memory with allocator XLA_backend_0_bfc", True),
         ("ResourceExhaustedError", "Out of memory: xla_gpu_host_bfc on device 0", False),
     ],
 )
