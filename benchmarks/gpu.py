@@ -55,12 +55,11 @@ def run(bench: Bench) -> Iterator[Figure]:
         allocator = _Workload(part, ROOT / "tests/gpu/allocate.py", device.uuid)
         allocator.ask("hold", GIB)
         yield from _call_costs()
-        yield from _footprints(part)
         yield from _spikes(part, allocator)
-    if importlib.util.find_spec("torch") is None:
-        yield Figure("training with the agent, against without", None, note="needs PyTorch")
-    else:
-        yield from _training(bench, device.uuid)
+        with part.part() as training:
+            yield from _training(training, device.uuid)
+        # Last, so that a peer which fails costs no other figure.
+        yield from _footprints(part)
 
 
 def _call_costs() -> Iterator[Figure]:
@@ -128,6 +127,9 @@ def _spikes(bench: Bench, allocator: _Workload) -> Iterator[Figure]:
 
 
 def _training(bench: Bench, uuid: str) -> Iterator[Figure]:
+    if importlib.util.find_spec("torch") is None:
+        yield Figure("training with the agent, against without", None, note="needs PyTorch")
+        return
     trainer = _Workload(bench, PROGRAMS / "train.py", uuid)
     trainer.ask(1)  # to warm up
     rates: dict[bool, list[float]] = {False: [], True: []}
