@@ -62,6 +62,7 @@ def test_a_config_number_too_large_for_a_float_is_refused(cli, tmp_path):
     "spoil",
     [
         lambda summary: summary.devices[0].used.ClearField("high_offset_micros"),
+        lambda summary: summary.devices[0].free.minute.__setitem__(-1, 2**32 - 1),
         lambda summary: setattr(summary.options, "per_process_gpu_memory_fraction", float("nan")),
         lambda summary: setattr(summary.observed[0], "until_micros", 2**62),
         lambda summary: setattr(summary.devices[0].processes[0], "last_micros", 1),

@@ -5,11 +5,7 @@ import functools
 from collections.abc import Mapping
 
 from gpuprof.analysis.devices import BRIMFUL, FULL
-from gpuprof.analysis.history.holding import (
-    LISTING_LAG,
-    WORTH_HOLDING,
-    Holding,
-)
+from gpuprof.analysis.history.holding import LISTING_LAG, WORTH_HOLDING, Holding
 from gpuprof.analysis.history.inside import Inside
 from gpuprof.analysis.history.lows import Lows
 from gpuprof.analysis.history.rows import Area, Peak, Rows

@@ -15,12 +15,7 @@ from gpuprof.analysis.postmortem.growth import Leaked, largest_leak, quick_leak
 from gpuprof.analysis.postmortem.pressure import by_pressure
 from gpuprof.analysis.postmortem.result import Cause, Confidence
 from gpuprof.analysis.postmortem.scene import JUST_BEFORE, Scene
-from gpuprof.analysis.postmortem.verdict import (
-    Verdict,
-    pid_of,
-    push_text,
-    subject_of,
-)
+from gpuprof.analysis.postmortem.verdict import Verdict, pid_of, push_text, subject_of
 from gpuprof.analysis.postmortem.watch import Fate, Holder
 from gpuprof.analysis.split import Split
 from gpuprof.analysis.wording import span_text

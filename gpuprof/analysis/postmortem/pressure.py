@@ -10,11 +10,7 @@ from gpuprof.analysis.postmortem.growth import largest_leak, preallocator_of
 from gpuprof.analysis.postmortem.result import Confidence
 from gpuprof.analysis.postmortem.scene import HABIT, JUST_BEFORE, Rise, Scene
 from gpuprof.analysis.postmortem.signals import has_failed
-from gpuprof.analysis.postmortem.verdict import (
-    Verdict,
-    fullness,
-    subject_of,
-)
+from gpuprof.analysis.postmortem.verdict import Verdict, fullness, subject_of
 from gpuprof.analysis.wording import span_text
 from gpuprof.model.sizes import size_text
 from gpuprof.model.times import MINUTE

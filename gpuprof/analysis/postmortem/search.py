@@ -216,8 +216,7 @@ class Search:
                 if not (found := explain(scene)).harmless:
                     return found
                 calm = calm or found
-        evidence = "The recording has no figure for GPU memory in that time."
-        return calm or _unknown(survey, None, "Nothing was recorded.", evidence)
+        return calm or _without_figures(survey)
 
     def _scene(self, lead: Lead, survey: Survey) -> Scene | None:
         if lead.process is not None:
@@ -230,6 +229,15 @@ class Search:
 
 def _weight(found: PostMortem) -> tuple[bool, bool, bool]:
     return found.found_cause, found.found_cause and found.confidence != "low", not found.harmless
+
+
+def _without_figures(survey: Survey) -> PostMortem:
+    if not any(survey.observed.values()):
+        evidence = "The recording has no figure for GPU memory in that time."
+        return _unknown(survey, None, "Nothing was recorded.", evidence)
+    evidence = "It lacks the card's size, or the memory in use."
+    found = _unknown(survey, None, "The recording does not say how full any GPU was.", evidence)
+    return replace(found, advice=(READ_THE_LOG, "Log both memory.total and memory.used."))
 
 
 def _unknown(survey: Survey, time: int | None, summary: str, evidence: str) -> PostMortem:

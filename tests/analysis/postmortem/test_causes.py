@@ -158,6 +158,16 @@ def test_device_figures_alone(why, steps, cause):
     assert cause == "none" or at(3655) <= answer["time"] <= at(3660)
 
 
+def test_a_log_without_the_cards_size_says_what_it_lacks(why):
+    snapshots = [
+        evolve(s, devices=(evolve(s.devices[0], total_bytes=None, free_bytes=None),))
+        for s in without_processes(history([STEADY], 1000))
+    ]
+    answer = why(snapshots)()
+    assert answer["cause"] == "unknown"
+    assert "memory.total" in answer["advice"][-1]
+
+
 @pytest.mark.parametrize("interval", [2, 7, 60])
 @pytest.mark.parametrize(("start", "minutes"), [(500, 5), (20, 8), (55, 8), (600, 20)])
 def test_a_straight_climb_from_nothing_is_a_load(why, cli, tmp_path, start, minutes, interval):
