@@ -6,41 +6,42 @@ import importlib.util
 import json
 import random
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from benchmarks.kit import GPUPROF, ROOT, Bench, Figure, Skip
 from benchmarks.kit.agent import Agent
 from benchmarks.kit.bench import PROGRAMS
 from benchmarks.kit.exporter import start_exporter
-from benchmarks.kit.usage import measure_usage
+from benchmarks.kit.trainer import TURN_SECONDS, Trainer, Turn, steps_lost
+from benchmarks.kit.usage import family, measure_usage
 from gpuprof import GpuprofError, snapshot
 from gpuprof.model.sizes import GIB, MIB
 
 _SPIKE_BYTES = 256 * MIB
 _SPIKE_MILLISECONDS = (5, 10, 20, 30)
-_TRAINING_SECONDS = 1.5
 _NVIDIA_SMI = ("nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader", "-lms", "10")
 
 
-class _Workload:
-    """A program on the GPU that answers each line with one."""
+class _Allocator:
+    """A program that takes GPU memory on request."""
 
-    def __init__(self, bench: Bench, script: Path, uuid: str) -> None:
+    def __init__(self, bench: Bench, uuid: str) -> None:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self._process = bench.start(
-            [sys.executable, script], {"CUDA_VISIBLE_DEVICES": uuid}, **pipes
+            [sys.executable, ROOT / "tests/gpu/allocate.py"],
+            {"CUDA_VISIBLE_DEVICES": uuid},
+            **pipes,
         )
 
-    def ask(self, *words: object) -> str:
+    def ask(self, *words: object) -> None:
         print(*words, file=self._process.stdin, flush=True)
-        if not (answer := self._process.stdout.readline()):
+        if not self._process.stdout.readline():
             raise RuntimeError(f"{self._process.args[1]} ended early")
-        return answer
 
 
 def run(bench: Bench) -> Iterator[Figure]:
@@ -52,7 +53,7 @@ def run(bench: Bench) -> Iterator[Figure]:
     device = machine.devices[0]
     yield Figure(f"GPUs: {device.name}, driver {machine.driver}", len(machine.devices))
     with bench.part() as part:
-        allocator = _Workload(part, ROOT / "tests/gpu/allocate.py", device.uuid)
+        allocator = _Allocator(part, device.uuid)
         allocator.ask("hold", GIB)
         yield from _call_costs()
         yield from _spikes(part, allocator)
@@ -97,7 +98,7 @@ def _footprints(bench: Bench) -> Iterator[Figure]:
         yield Figure("  its PSS", usage.pss_mib, "MiB", at_most=50 if "agent" in name else None)
 
 
-def _spikes(bench: Bench, allocator: _Workload) -> Iterator[Figure]:
+def _spikes(bench: Bench, allocator: _Allocator) -> Iterator[Figure]:
     agent, chance = Agent(bench, None), random.Random(0)
     spans: dict[int, list[tuple[float, float]]] = {length: [] for length in _SPIKE_MILLISECONDS}
     for length in _SPIKE_MILLISECONDS * bench.scaled(40, least=5):
@@ -127,21 +128,22 @@ def _spikes(bench: Bench, allocator: _Workload) -> Iterator[Figure]:
 
 
 def _training(bench: Bench, uuid: str) -> Iterator[Figure]:
-    if importlib.util.find_spec("torch") is None:
-        yield Figure("training with the agent, against without", None, note="needs PyTorch")
+    if not _pytorch_has_cuda():
+        yield Figure("steps lost to the agent", None, note="needs PyTorch's CUDA build")
         return
-    trainer = _Workload(bench, PROGRAMS / "train.py", uuid)
-    trainer.ask(1)  # to warm up
-    rates: dict[bool, list[float]] = {False: [], True: []}
-    # In this order a steady drift favours neither.
-    for watched in (False, True, True, False) * bench.scaled(3):
-        with bench.part() as part:
-            if watched:
-                Agent(part, None)
-            rates[watched].append(float(trainer.ask(_TRAINING_SECONDS)))
-    for watched, runs in rates.items():
-        what = f"training {'with' if watched else 'without'} the agent"
-        spread = f"median of {len(runs)} runs, from {min(runs):.1f} to {max(runs):.1f}"
-        yield Figure(what, statistics.median(runs), "steps/s", note=spread)
-    ratio = statistics.median(rates[True]) / statistics.median(rates[False])
-    yield Figure("  change with the agent", 100 * (ratio - 1), "%", at_least=-0.5)
+    trainer = Trainer(bench, [sys.executable], {"CUDA_VISIBLE_DEVICES": uuid})
+    processes = family(Agent(bench, None).process.pid)
+
+    def turn(watched: bool) -> Turn:
+        for process in processes:
+            process.send_signal(signal.SIGCONT if watched else signal.SIGSTOP)
+        return trainer.train(TURN_SECONDS)
+
+    bench.callback(turn, True)  # a stopped agent would not hear SIGTERM
+    yield Figure("training in PyTorch", turn(True).steps_per_second, "steps/s")
+    yield steps_lost(bench, "the agent", turn, at_most=0.5)
+
+
+def _pytorch_has_cuda() -> bool:
+    check = "import torch; exit(not torch.cuda.is_available())"
+    return subprocess.call([sys.executable, "-c", check], stderr=subprocess.DEVNULL) == 0

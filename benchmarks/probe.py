@@ -4,26 +4,35 @@ import importlib.util
 import os
 import shutil
 import statistics
-import subprocess
 import sys
+import tempfile
 import timeit
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import gpuprof
 from benchmarks.kit import GPUPROF, ROOT, Bench, Figure, Skip, median_costs
-from benchmarks.kit.bench import PROGRAMS
 from benchmarks.kit.node import Node
+from benchmarks.kit.trainer import TURN_SECONDS, Trainer, steps_lost
 from gpuprof.agent.probing.injection import probed_environment
 
+CUDA_PYTHON = ROOT / ".venv-cuda/bin/python"
 FRAMEWORKS_PYTHON = ROOT / ".venv-frameworks/bin/python"
-TURN_SECONDS = 2
+
+
+class _Workload(NamedTuple):
+    name: str
+    wrapper: Sequence[object]
+    python: object
+    environment: Mapping[str, str]
 
 
 def run(bench: Bench) -> Iterator[Figure]:
     yield from _start(bench)
     best = min(timeit.repeat("with span('a'): pass", globals=vars(gpuprof), number=100_000))
     yield Figure("a span outside gpuprof run", best * 10, "µs")
-    yield from _training(bench)
+    for workload in _workloads(bench):
+        yield from _training(bench, workload)
 
 
 def _start(bench: Bench) -> Iterator[Figure]:
@@ -52,43 +61,49 @@ def _start(bench: Bench) -> Iterator[Figure]:
     yield Figure("  added when it must be compiled each time", compiled - plain, "ms", at_most=10)
 
 
-def _training(bench: Bench) -> Iterator[Figure]:
-    """Three programs take turns, so that the machine's drift hits all alike.
+def _workloads(bench: Bench) -> Iterator[_Workload]:
+    if shutil.which("nvidia-smi") and importlib.util.find_spec("torch"):
+        yield _Workload("PyTorch on a GPU", (), sys.executable, {})
+        return
+    if CUDA_PYTHON.exists():
+        wrapper = (CUDA_PYTHON, "-m", "tests.standin.cuda")
+        yield _Workload("PyTorch's CUDA allocator, with no kernels", wrapper, CUDA_PYTHON, {})
+    if not FRAMEWORKS_PYTHON.exists():
+        raise Skip("training needs PyTorch and a GPU, or the JAX that .ci/run installs")
+    yield _Workload("JAX on the CPU", (), FRAMEWORKS_PYTHON, Node(bench).environment)
 
-    While it waits, a probe saves up its allowance for spans, so this overstates their cost.
-    """
-    own = importlib.util.find_spec("torch") or importlib.util.find_spec("jax")
-    if not own and not FRAMEWORKS_PYTHON.exists():
-        raise Skip("training needs PyTorch with a GPU, or JAX")
-    environment = {} if shutil.which("nvidia-smi") else Node(bench).environment
-    command = [sys.executable if own else FRAMEWORKS_PYTHON, PROGRAMS / "train_with_spans.py"]
-    programs = [
-        bench.start(
-            [*GPUPROF, "run", "--dir", f"run{place}", *options, "--", *command],
-            environment | {"PYTHONPATH": str(ROOT)},  # for gpuprof.span
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            text=True,
-        )
-        for place, options in enumerate((["--no-probe"], [], ["--stacks"]))
-    ]
-    (framework,) = {program.stdout.readline().strip() for program in programs}
 
-    def turn(program: subprocess.Popen[str]) -> list[float]:
-        print(TURN_SECONDS, file=program.stdin, flush=True)
-        return list(map(float, program.stdout.readline().split()))
-
-    rounds = [list(map(turn, programs)) for _ in range(bench.scaled(15, least=2) + 2)][2:]
-    yield Figure(
-        f"training, three spans a step, {framework}",
-        statistics.median(r[0][0] for r in rounds),
-        "steps/s",
+def _start_training(bench: Bench, workload: _Workload, *options: str) -> Trainer:
+    directory = tempfile.mkdtemp(dir=bench.directory)
+    return Trainer(
+        bench,
+        [*workload.wrapper, *GPUPROF, "run", "--dir", directory, *options, "--", workload.python],
+        workload.environment,
     )
-    share = statistics.mean(turns[1][1] - turns[0][1] for turns in rounds)
-    yield Figure("  time that the probe adds, in spans and its thread", share * 100, "%", at_most=1)
-    for place, what in ((1, "the probe"), (2, "the probe and --stacks")):
-        losses = [100 * (1 - turns[place][0] / turns[0][0]) for turns in rounds]
-        error = statistics.stdev(losses) / len(losses) ** 0.5
-        note = f"standard error {error:.1f} points, over {len(losses)} turns"
-        yield Figure(f"  steps lost to {what}", statistics.mean(losses), "%", note=note)
+
+
+def _training(bench: Bench, workload: _Workload) -> Iterator[Figure]:
+    with bench.part() as part:
+        trainer, seconds = _start_training(part, workload), bench.scaled(10, least=2)
+        plain = trainer.train(seconds)
+        yield Figure(f"training: {workload.name}", plain.steps_per_second, "steps/s")
+        yield Figure("  time in the probe", 100 * plain.share_in_probe, "%", at_most=1)
+        trainer.train(seconds, "spans")  # to use up the first burst
+        # A paused turn gives the cost of reading the clock. Meanwhile the probe saves up its
+        # allowance for spans, so this overstates their cost.
+        share = statistics.mean(
+            trainer.train(1, "spans").share_in_probe
+            - trainer.train(1, "spans", "paused").share_in_probe
+            for _ in range(seconds)
+        )
+        yield Figure("  the same with three spans a step", 100 * share, "%", at_most=1)
+        yield _steps_lost(bench, trainer, "the probe")
+    with bench.part() as part:
+        trainer = _start_training(part, workload, "--stacks")
+        yield _steps_lost(bench, trainer, "the probe and --stacks")
+
+
+def _steps_lost(bench: Bench, trainer: Trainer, what: str) -> Figure:
+    return steps_lost(
+        bench, what, lambda active: trainer.train(TURN_SECONDS, "" if active else "paused")
+    )
