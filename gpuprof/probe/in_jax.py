@@ -70,7 +70,8 @@ class Jax(Framework):
 
     def is_failure(self, error: BaseException) -> bool:
         text = str(error)
-        return "RESOURCE_EXHAUSTED" in text and "out of memory" in text.lower()
+        signs = "out of memory", "failed to allocate"
+        return "RESOURCE_EXHAUSTED" in text and any(sign in text.lower() for sign in signs)
 
     def _array_bytes(self) -> dict[int, int]:
         held: dict[int, int] = {}

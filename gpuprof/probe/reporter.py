@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _TICK_SECONDS = 0.1
 _REPEAT_SECONDS = 1.0
 _TICK_SHARE = 0.002  # of a core
-_LINES_SECONDS, _LINES_SHARE = 1.0, 0.003
+_LINES_SECONDS, _LINES_SHARE, _LINES_BURST_SECONDS = 1.0, 0.003, 0.1
 _EXIT_WAIT_SECONDS = 1.0
 
 
@@ -75,8 +75,8 @@ class Reporter:
         self._ticking = threading.Lock()
         self._watches_errors = False
         self._sent: dict[int, Figures] = {}
-        self._sent_at = self._lines_at = 0.0
-        self._lines_allowance = Allowance(_LINES_SHARE, 0.1)
+        self._sent_at = self._lines_at = self._lines_cost = 0.0
+        self._lines_allowance = Allowance(_LINES_SHARE, _LINES_BURST_SECONDS)
 
     def _after_fork(self) -> None:
         with suppress(Exception):
@@ -181,5 +181,7 @@ class Reporter:
         now = time.monotonic()
         if self._lines_allowance.is_open() and (last or now - self._lines_at >= _LINES_SECONDS):
             self._gauges.send_source_lines()
-            self._lines_at = now
-            self._lines_allowance.spend(time.monotonic() - now)
+            # One slow reading, as when PyTorch first names C++ frames, must not silence the rest.
+            cost, usual = time.monotonic() - now, self._lines_cost + _LINES_BURST_SECONDS
+            self._lines_allowance.spend(min(cost, usual))
+            self._lines_at, self._lines_cost = now, cost

@@ -180,6 +180,31 @@ def test_a_backend_with_no_observer_is_known_by_its_error(probed):
     assert [allocator.failures for allocator in result.allocators().values()] == [None]
 
 
+def test_one_slow_reading_of_the_stacks_does_not_end_the_readings(probed):
+    program = """
+        import threading, time, torch
+        quick, readings = torch.cuda.memory_snapshot, threading.Semaphore(0)
+        delays = [1.5]
+        def slow_at_first(**options):
+            time.sleep(delays.pop() if delays else 0)
+            readings.release()
+            return quick(**options)
+        torch.cuda.memory_snapshot = slow_at_first
+        weights = torch.empty(GIB)
+        print([readings.acquire(timeout=20) for _ in range(2)])
+        """
+    assert probed(program, "--stacks").stdout == "[True, True]\n"
+
+
+def test_jaxs_other_wording_of_a_failure(probed, gpus):
+    error = "RESOURCE_EXHAUSTED: Failed to allocate request for 1.00GiB (1073741824B) on device"
+    program = f"import jax; jax.zeros(GIB); raise RuntimeError('{error} ordinal 1')"
+
+    (event,) = probed(QUIET_ERRORS + program).events("oom")
+
+    assert (event.uuid, event.oom.requested_bytes) == (gpus[1].uuid, GIB)
+
+
 def test_jaxs_pool_and_its_uncaught_error(probed, gpus):
     result = probed(QUIET_ERRORS + "import jax; jax.zeros(2 * GIB); jax.zeros(11 * GIB)")
 
