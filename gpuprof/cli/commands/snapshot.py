@@ -1,11 +1,10 @@
 """Show who holds GPU memory now. It needs no agent and no root."""
 
 import argparse
-from pathlib import Path
 
 from gpuprof.agent.one_shot import DEFAULT_TIMEOUT_SECONDS, take_snapshot
 from gpuprof.cli.output import output_to, refuse_binary_on_terminal, text_output_to
-from gpuprof.cli.parsing import Parser, add_format, checked
+from gpuprof.cli.parsing import Parser, add_format, add_output, checked
 from gpuprof.cli.polling_options import add_polling_options, plan_of
 from gpuprof.model.times import parse_duration
 from gpuprof.views.snapshot_formats import MACHINE_FORMATS, encoder_for
@@ -13,7 +12,7 @@ from gpuprof.views.snapshot_formats import MACHINE_FORMATS, encoder_for
 
 def add_arguments(parser: Parser) -> None:
     add_format(parser, ("table", *MACHINE_FORMATS))
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to this file")
+    add_output(parser)
     parser.add_argument(
         "--timeout",
         type=checked(parse_duration),
