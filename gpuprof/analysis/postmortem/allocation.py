@@ -38,6 +38,7 @@ def by_allocation(scene: Scene) -> Verdict:
         dump = oom_to_proto(scene.failure.oom)
         figures = figures_of(dump)
         lines = tuple(SourceLine(*h) for h in holders_of(dump) if h.name != UNNAMED)
+        lines = lines or scene.failure.allocator.source_lines  # JAX's dump names no chunk
     else:
         assert scene.told is not None
         figures = scene.told

@@ -29,8 +29,8 @@ def unseen(scene: Scene) -> Verdict:
     """For a victim that ended in a gap, or a device with no figures."""
     evidence = [gap_text(gap) for gap in scene.gaps_in(Window(scene.time, scene.time + 1))]
     advice = [READ_THE_LOG, KEEP_RECORDING]
-    device = scene.watch.device
-    if problem := device.error or next(iter(device.field_errors.values()), None):
+    device, errors = scene.watch.device, scene.watch.device.field_errors
+    if problem := device.error or errors.get("memory") or errors.get("processes"):
         evidence.append(f"The GPU could not be read: {problem}.")
         advice = ["Search dmesg for 'Xid', and run 'gpuprof doctor' there.", READ_THE_LOG]
     if scene.measured:

@@ -53,8 +53,8 @@ class Failure:
     """Of its states around then, the one that agrees best with the framework and with itself."""
     seen: int
     """The time of that state."""
-    allocations: int | None
-    """How many the process had made."""
+    allocator: Allocator
+    """The process's latest figures then. Later ones may show that it let go of everything."""
 
     def settle(self, device: Device, time: int) -> bool:
         """False once this state comes too late."""

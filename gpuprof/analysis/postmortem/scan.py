@@ -118,9 +118,16 @@ class _Scan:
                 continue
             # A failing GPU can repeat itself without end.
             if not any(
-                e == event and 0 <= entry.time_micros - t < TOGETHER for t, e in events[-8:]
+                e == event and 0 <= entry.time_micros - t < TOGETHER for t, e, _ in events[-8:]
             ):
-                events.append(TimedEvent(entry.time_micros, event))
+                events.append(
+                    TimedEvent(entry.time_micros, event, self._start_of(entry.time_micros))
+                )
+
+    def _start_of(self, time: int) -> int:
+        """Of the unbroken observation that holds this time. 0 if it began before this scan."""
+        since = next((span.since for span in reversed(self._spans) if span.since <= time), 0)
+        return since if since > self._window.since - HABIT + MINUTE else 0
 
     def _note_failure(self, host: str | None, event: Event, time: int) -> None:
         if event.kind == "exit":

@@ -36,6 +36,8 @@ _UNWINDING = 2 * SECOND
 class TimedEvent(NamedTuple):
     time: int
     event: Event
+    watched_since: int = 0
+    """When the recording that has it began, if that is known."""
 
 
 class Rise(NamedTuple):
@@ -181,8 +183,9 @@ class Scene:
             return failure
         made = None
         if (inside := self.victim.inside) is not None:
-            if failure.allocations is not None and inside.latest.allocations is not None:
-                made = inside.latest.allocations - failure.allocations
+            then, now = failure.allocator.allocations, inside.latest.allocations
+            if then is not None and now is not None:
+                made = now - then
             rows = list(inside.tensors.rows(failure.time + _UNWINDING, self.time))
             grew = any(b.high - a.last > NOISE * a.last for a, b in pairwise(rows))
             if grew or (made or 0) > _FEW_ALLOCATIONS:

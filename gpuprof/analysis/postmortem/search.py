@@ -128,13 +128,14 @@ class Search:
         failures = [f for f in survey.failures if f.lead.process and query.matches(f.lead.process)]
         if failures and (found := self.of_failure(failures[-1], survey)):
             return found
-        exits = [(t, e) for events in survey.events.values() for t, e in events if e.kind == "exit"]
-        if times := [time for time, event in exits if event.pid == query.pid]:
+        events = (timed for events in survey.events.values() for timed in events)
+        if times := [t for t, event, _ in events if (event.kind, event.pid) == ("exit", query.pid)]:
             return self.at(max(times))
         limited = " in that time" * (self._window != ALL_TIME)
+        by = " --by job" if query.job else " --by pod" if query.pod else ""
         raise GpuprofError(
-            f"{query.named} was not seen on any GPU{limited}: 'gpuprof report' lists those that "
-            "were, and --at TIME asks about a moment instead"
+            f"{query.named} was not seen on any GPU{limited}: 'gpuprof report{by}' lists those "
+            "that were, and --at TIME asks about a moment instead"
         )
 
     def _best(self, leads: Sequence[Lead], survey: Survey) -> PostMortem | None:
@@ -202,7 +203,7 @@ class Search:
         moments = [
             (lead._replace(time=time), Window(time, time))
             for lead in fullest
-            for time, event in reversed(survey.events.get(lead.host, []))
+            for time, event, _ in reversed(survey.events.get(lead.host, []))
             if is_trouble(event)
             and event.uuid in (None, lead.device)
             and window.since <= time <= window.until

@@ -3,17 +3,18 @@
 import signal
 
 from gpuprof.analysis.devices import ROOMY
-from gpuprof.analysis.postmortem.scene import LATE_NEWS, Scene
+from gpuprof.analysis.postmortem.scene import LATE_NEWS, Scene, TimedEvent
 from gpuprof.analysis.postmortem.verdict import Verdict, before_end, fullness, subject_of
-from gpuprof.analysis.postmortem.watch import Fate
+from gpuprof.analysis.postmortem.watch import Fate, Holder
 from gpuprof.model.snapshot import Event
-from gpuprof.model.times import iso
+from gpuprof.model.times import SECOND, iso
 
 # The driver cleaning up after any killed process, and errors that it has corrected or contained.
 _HARMLESS_XIDS = (45, 63, 92)
 _PROGRAM_XIDS = (13, 31, 43)
 _STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 _SHELL_SIGNAL_BASE = 128
+_START_TIME_ERROR = 2 * SECOND  # the kernel gives its boot time in whole seconds
 
 
 def is_trouble(event: Event) -> bool:
@@ -60,7 +61,7 @@ def _host_memory(scene: Scene) -> Verdict | None:
     pids = {None, *(h.process.pid for h in scene.watch.holders() if scene.in_job(h.process))}
     if scene.victim is not None:
         pids.add(scene.victim.process.parent_pid)
-    for time, event in scene.events:
+    for time, event, _ in scene.events:
         if event.kind == "oom_kill" and (event.pid in pids or _is_about_the_device(scene, event)):
             who = "A process" if scene.victim is None else subject_of(scene)
             return Verdict(
@@ -77,7 +78,7 @@ def _host_memory(scene: Scene) -> Verdict | None:
 
 
 def _gpu_fault(scene: Scene) -> Verdict | None:
-    for time, event in scene.events:
+    for time, event, _ in scene.events:
         if event.kind == "xid" and is_trouble(event) and _is_about(scene, event):
             evidence = [f"The driver reported Xid {event.code} {before_end(scene, time)}."]
             advice = (
@@ -115,22 +116,34 @@ def _killed(scene: Scene) -> Verdict:
 
 
 def _exit_code(scene: Scene) -> int | None:
-    """An exit event names the command, which may be a launcher several levels up."""
-    exits = [(time, event) for time, event in scene.events if event.kind == "exit"]
-    if scene.victim is None:
-        return next((event.code for _, event in reversed(exits)), None)
+    exits = [timed for timed in scene.events if timed.event.kind == "exit"]
+    if (victim := scene.victim) is None:
+        return exits[-1].event.code if exits else None
     if scene.fate is Fate.RUNNING:
         return None
+    links = [
+        (link, abs(timed.time - scene.time), timed.event.code)
+        for timed in exits
+        if timed.time > victim.first and (link := _link(scene, victim, timed)) is not None
+    ]
+    return min(links, key=lambda found: found[:2])[2] if links else None
+
+
+def _link(scene: Scene, victim: Holder, exit: TimedEvent) -> int | None:
+    """How this exit is the victim's, the surest first. Its command may be several levels up."""
     holders = [h for watch in scene.host.devices.values() for h in watch.holders()]
-    for time, event in exits:
-        kin = [h for h in holders if event.pid in (h.process.pid, h.process.parent_pid)]
-        if any(scene.in_job(holder.process) for holder in kin):
-            return event.code
-        # With no link by PID, it must be the only job that left just then.
-        left = [holder for holder in holders if abs(holder.left - time) <= LATE_NEWS]
-        if not kin and scene.victim in left and all(scene.in_job(h.process) for h in left):
-            return event.code
-    return None
+    kin = [h for h in holders if exit.event.pid in (h.process.pid, h.process.parent_pid)]
+    if victim in kin:
+        return 0
+    # One job can run commands one after another.
+    beside = (h for h in kin if h.first <= scene.time and h.left >= victim.first)
+    if any(scene.in_job(holder.process) for holder in beside):
+        return 1
+    # With no link by PID, it must have come during the run, and be the only job that left then.
+    left = [holder for holder in holders if abs(holder.left - exit.time) <= LATE_NEWS]
+    alone = victim in left and all(scene.in_job(holder.process) for holder in left)
+    started = (victim.process.start_micros or victim.first) + _START_TIME_ERROR
+    return 2 if alone and not kin and started >= exit.watched_since else None
 
 
 def _signal_of(code: int | None) -> signal.Signals | None:

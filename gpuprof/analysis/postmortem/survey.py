@@ -62,7 +62,7 @@ def is_suspect(lead: Lead, survey: Survey) -> bool:
         or (lead.process is not None and (lead.recording, lead.process.pid) in survey.failed)
         or any(
             -2 * LEAD_UP <= time - lead.time <= LATE_NEWS and is_trouble(event)
-            for time, event in survey.events.get(lead.host, [])
+            for time, event, _ in survey.events.get(lead.host, [])
         )
     )
 

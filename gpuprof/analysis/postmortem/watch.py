@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gpuprof.analysis.devices import device_key
 from gpuprof.analysis.postmortem.probed import AllocatorTracks, Failure
 from gpuprof.analysis.postmortem.track import Track
-from gpuprof.model.probed import OutOfMemory
+from gpuprof.model.probed import Allocator, OutOfMemory
 from gpuprof.model.snapshot import Device, Process, Snapshot, same_process, shows_endings
 from gpuprof.model.times import LATEST, MINUTE, SECOND, Window
 
@@ -98,8 +98,8 @@ class DeviceWatch:
 
     def fail(self, pid: int, oom: OutOfMemory, time: int) -> None:
         holder = next((h for h in reversed(self.holders()) if h.process.pid == pid), None)
-        allocations = holder.inside.latest.allocations if holder and holder.inside else None
-        self.failures.append(failure := Failure(time, pid, oom, self.device, time, allocations))
+        allocator = holder.inside.latest if holder and holder.inside else Allocator(name="")
+        self.failures.append(failure := Failure(time, pid, oom, self.device, time, allocator))
         # The news can come after the process has gone.
         for mark in reversed(self._marks):
             if time - mark.until > _SETTLE + _MARK_SPAN:

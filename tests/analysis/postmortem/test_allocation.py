@@ -158,3 +158,13 @@ def test_a_crash_on_a_full_card_is_cleared_by_an_allocator_that_never_failed(why
     answer = why(probed(history([victim], 110, events=[exits(100, 1)])))("--pid", 1)
     assert answer["cause"] == "none"
     assert answer["split"]["allocated_bytes"] == 74.5 * GIB
+
+
+def test_a_dump_that_names_no_chunk_gets_the_lines_last_sampled(why):
+    time, fields = oom(100, 60, 30, 30, free=49.5)
+    fields["oom"] = fields["oom"]._replace(layout=b"")
+    snapshots = history([job(1, (0, 30.5), (102, None))], 110, events=[(time, fields)])
+
+    lines = why(probed(snapshots, (0, 30)))()["split"]["source_lines"]
+
+    assert [line["name"] for line in lines] == [MODEL, STEP]

@@ -3,7 +3,15 @@ import pytest
 from gpuprof.model.snapshot import evolve
 from gpuprof.model.times import SECOND
 from gpuprof.simulation.machine import simulated_uuid
-from tests.analysis.postmortem.stories import at, history, job, ramp, sawtooth, without_processes
+from tests.analysis.postmortem.stories import (
+    START,
+    at,
+    history,
+    job,
+    ramp,
+    sawtooth,
+    without_processes,
+)
 from tests.harness import GIB
 
 GPU = simulated_uuid(0)
@@ -116,6 +124,34 @@ def test_the_exit_of_a_launcher_concerns_its_job(why, code, cause):
     jobs = [job(1, *ramp(800, 890, 1, 79), (900, None))]
     ask = why(history(jobs, 1000, events=[(901, {"kind": "exit", "pid": 99, "code": code})]))
     assert ask("--pid", 1)["cause"] == ask("--pid", 99)["cause"] == cause
+
+
+def exit_of(pid, time, code):
+    return time, {"kind": "exit", "pid": pid, "code": code}
+
+
+@pytest.mark.parametrize("launcher", [1, 99], ids=["itself", "a launcher"])
+@pytest.mark.parametrize(("other", "own", "cause"), [(0, 1, "too_large"), (9, 0, "none")])
+@pytest.mark.parametrize("other_at", [895, 908])
+def test_another_runs_exit_is_not_the_victims(why, launcher, other, own, cause, other_at):
+    jobs = [job(1, (897, 20), (898, 50), (899, 79), (900, None))]
+    events = [exit_of(launcher, 901, own), exit_of(50, other_at, other)]
+    answer = why(history(jobs, 1000, events=events))("--pid", 1)
+    assert answer["cause"] == cause
+    assert f"The command exited with status {own}." in answer["evidence"]
+
+
+def test_an_earlier_step_of_the_same_job_does_not_speak_for_it(why):
+    first = job(2, (800, 1), (870, None), slurm_job="7")
+    second = job(1, *ramp(872, 890, 1, 79), (900, None), slurm_job="7")
+    answer = why(history([first, second], 1000, events=[exit_of(2, 873, 0)]))("--pid", 1)
+    assert answer["cause"] == "too_large"
+
+
+def test_a_run_that_began_after_the_victim_is_not_its_launcher(why):
+    jobs = [job(1, *ramp(800, 890, 1, 79), (900, None), start_micros=START + 799 * SECOND)]
+    late_run = history(jobs, 902, events=[exit_of(99, 901, 0)], gaps=[(-1, 895)])
+    assert why(history(jobs, 1000), late_run)("--pid", 1)["cause"] == "too_large"
 
 
 def listing_only(snapshots, pids):
