@@ -189,7 +189,8 @@ def test_real_logs_give_their_peaks_and_no_leak(cli, tmp_path, name, columns):
     assert imported.returncode == 0, imported.stderr
     result = json.loads(cli("report", tmp_path / "log", "--json").stdout)
     assert [device["peak_bytes"] >> 20 for device in result["devices"]] == expected["peak_mib"]
-    assert {finding["kind"] for finding in result["findings"]} <= {"oversized"}
+    kinds = {finding["kind"] for finding in result["findings"]} - {"oversized"}
+    assert kinds == ({"shortage"} if "many_jobs" in name else set())  # it had 11 MiB free
 
 
 @pytest.mark.parametrize("until", [59, 60])

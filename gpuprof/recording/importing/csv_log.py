@@ -91,6 +91,7 @@ class _Host:
         self._doubts = doubts
         self._history = HostHistory()
         self._identities: dict[object, Stated] = {}
+        self._sizes: dict[object, int] = {}
         self._times = None
         if hints.start_micros is not None and hints.interval_micros is not None:
             self._times = itertools.count(hints.start_micros, hints.interval_micros)
@@ -122,12 +123,22 @@ class _Host:
         for name in _DEVICE_FIELDS:
             if name in row:
                 device[name] = row[name]
-        if "used_bytes" in row:
+        if (free := row.get("free_bytes")) is None:
             return device
-        total, free = row["total_bytes"], row["free_bytes"]
-        if total is not None and free is not None:
-            device["used_bytes"] = max(0, total - (row.get("reserved_bytes") or 0) - free)
+        rest = free + (row.get("reserved_bytes") or 0)
+        if "used_bytes" not in row and row["total_bytes"] is not None:
+            device["used_bytes"] = max(0, row["total_bytes"] - rest)
+        elif "total_bytes" not in row and row["used_bytes"] is not None:
+            device["total_bytes"] = self._size_of(row, row["used_bytes"] + rest)
         return device
+
+    def _size_of(self, row: Row, parts: int) -> int:
+        """The largest sum so far, since each part is rounded."""
+        if row["gpu"] not in self._sizes:
+            kind = "no column is memory.total, so a GPU's size is taken as its used and free memory"
+            self._doubts.add(kind, row["line"])
+        self._sizes[row["gpu"]] = max(parts, self._sizes.get(row["gpu"], 0))
+        return self._sizes[row["gpu"]]
 
     def _with_processes(self, poll: Sequence[Row]) -> list[Stated]:
         """A GPU that has had a process, and has no row in this poll, has none now."""

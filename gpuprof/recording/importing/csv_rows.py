@@ -16,10 +16,16 @@ MAX_ROW_CHARACTERS = 16 * KIB
 _DIGIT = re.compile(r"\d")
 _MEMORY_COLUMNS = "memory.used, or pid and used_memory"
 _EXAMPLE = "--columns timestamp,index,memory.used"
+_NO_LOG = (
+    "it is neither JSON lines nor a CSV log: give the output of gpuprof dump or of "
+    "nvidia-smi --query-gpu=... --format=csv, uncompressed"
+)
 
 
 def find_columns(head: Sequence[Line], hints: Hints) -> Columns:
     """From --columns, or else from the first header."""
+    if {"\0", "\N{REPLACEMENT CHARACTER}"} <= set(head[0].text):
+        raise BadInput(_NO_LOG)
     for line in head:
         _check_length(line)
     if hints.columns is not None:
@@ -35,10 +41,7 @@ def find_columns(head: Sequence[Line], hints: Hints) -> Columns:
             headers[0][0].number,
         )
     if not (sample := _first_like_a_row(head)):
-        raise BadInput(
-            "it is neither JSON lines nor a CSV log: give the output of gpuprof dump or of "
-            "nvidia-smi --query-gpu=... --format=csv, uncompressed"
-        )
+        raise BadInput(_NO_LOG)
     raise BadInput(
         f"{excerpt(sample.text)} has no header above it: name the columns as the log's "
         f"query did, like {_EXAMPLE}",

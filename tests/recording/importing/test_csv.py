@@ -1,3 +1,4 @@
+import gzip
 import json
 import re
 
@@ -187,6 +188,19 @@ def test_a_process_on_several_unnamed_gpus_is_added_up(imported):
     result = imported("timestamp, pid, used_memory\n" + "".join(rows))
     assert [each.devices[0].processes[0].used_bytes for each in result.snapshots] == [200 * MIB] * 2
     assert "added up" in result.stderr
+
+
+def test_with_no_total_a_gpus_size_is_its_used_and_free_memory(imported):
+    rows = [f"2026/03/14 12:00:0{n}, 0, {n}, {free}\n" for n, free in enumerate((900, 898, 898))]
+    result = imported("timestamp, index, memory.used, memory.free\n" + "".join(rows))
+    assert [each.devices[0].total_bytes for each in result.snapshots] == [900 * MIB] * 3
+    assert "no column is memory.total" in result.stderr
+
+
+def test_a_compressed_log_is_refused_as_such_even_with_columns(cli, tmp_path):
+    (log := tmp_path / "log.gz").write_bytes(gzip.compress(LOG.encode(), mtime=0))
+    result = cli("import", log, "--dir", tmp_path / "out", "--columns", "timestamp,memory.used")
+    assert (result.returncode, "uncompressed" in result.stderr) == (1, True)
 
 
 REFUSED = {
