@@ -1,6 +1,7 @@
 import pytest
 
-from tests.analysis.tenants import H100, Log, Tenant
+from gpuprof.model.times import MINUTE
+from tests.analysis.tenants import H100, NOON, Log, Tenant
 
 
 def pids(findings):
@@ -137,3 +138,9 @@ def test_oversized_lists_what_fits_with_headroom(findings, card, total, peak, sm
 )
 def test_what_is_not_oversized(findings, tenants):
     assert not findings("oversized", Log(tenants, 20))
+
+
+@pytest.mark.parametrize(("age", "minutes", "count"), [(0, 2, 1), (600, 2, 0), (600, 20, 1)])
+def test_a_glance_at_an_old_process_does_not_size_it(findings, age, minutes, count):
+    tenant = Tenant(7, 9000, details={"start_micros": NOON - age * MINUTE})
+    assert len(findings("oversized", Log([tenant], minutes))) == count

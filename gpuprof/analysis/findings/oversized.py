@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from gpuprof.analysis.findings.subjects import seats_of, subject, who
+from gpuprof.analysis.findings.subjects import Seat, seats_of, subject, who
 from gpuprof.analysis.hardware import HEADROOM, Fit, smaller_homes
 from gpuprof.analysis.history.device import DeviceHistory
 from gpuprof.analysis.history.holding import WORTH_HOLDING, WORTH_HOLDING_UNNAMED, Holding
@@ -26,7 +26,7 @@ def find(devices: Sequence[DeviceHistory]) -> Iterator[Finding]:
         if (
             seat.peak_bytes >= WORTH_HOLDING
             and device_counts[seat.identity] == 1
-            and holding.area.known_micros >= min(_WORTH_MOVING, history.area.known_micros / 2)
+            and _was_seen_enough(seat)
             and not _need_is_unknown(holding)
             # A card that is shared may be well used by all its tenants together.
             and _fits(peak + max(0, holding.device_peak_bytes - seat.peak_bytes), history)
@@ -42,6 +42,15 @@ def find(devices: Sequence[DeviceHistory]) -> Iterator[Finding]:
             and _fits(peak, history)
         ):
             yield _finding(history, None, peak)
+
+
+def _was_seen_enough(seat: Seat) -> bool:
+    """A short recording will do, but not a glance at a process that has run for long."""
+    seen, started = seat.holding.area.known_micros, seat.process.start_micros
+    if seen >= _WORTH_MOVING:
+        return True
+    missed = 0 if started is None else seat.history.first - started
+    return seen >= max(seat.history.area.known_micros / 2, missed)
 
 
 def _real_need(holding: Holding) -> int | None:
