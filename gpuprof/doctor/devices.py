@@ -3,14 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from gpuprof.analysis.wording import count_text
+from gpuprof.analysis.wording import count_text, gpu_of
 from gpuprof.doctor.check import Check, problem
 from gpuprof.model.reasons import ON_MIG_SLICES
 from gpuprof.model.snapshot import Device, Snapshot
-
-
-def label(device: Device) -> str:
-    return f"GPU {device.index}" + (f" {(device.uuid or '')[:12]}" if device.parent else "")
 
 
 def gives_figures(device: Device) -> bool:
@@ -35,7 +31,7 @@ def check_gpus(snapshot: Snapshot) -> Iterator[Check]:
         yield Check("gpus", "ok", ", ".join(f"{count} x {name}" for name, count in models.items()))
     for device in devices:
         if device.error is not None:
-            yield problem("gpus", device.error, subject=label(device))
+            yield problem("gpus", device.error, subject=gpu_of(device))
         elif not is_partitioned(device):
             yield from _unknown_memory(device)
 
@@ -53,7 +49,7 @@ def check_mig(snapshot: Snapshot) -> Iterator[Check]:
             yield Check(
                 "mig",
                 "warn",
-                f"{label(gpu)} has MIG on, but no slice that gpuprof can see",
+                f"{gpu_of(gpu)} has MIG on, but no slice that gpuprof can see",
                 "create slices with 'nvidia-smi mig -cgi PROFILE -C', or in a container set "
                 "NVIDIA_VISIBLE_DEVICES=all",
             )
@@ -61,7 +57,7 @@ def check_mig(snapshot: Snapshot) -> Iterator[Check]:
             yield Check(
                 "mig",
                 "note",
-                f"{label(gpu)} gives figures for its slices, but not for the whole",
+                f"{gpu_of(gpu)} gives figures for its slices, but not for the whole",
                 "for the whole, run as root; a container needs CAP_SYS_ADMIN and "
                 "NVIDIA_MIG_MONITOR_DEVICES=all",
             )
@@ -77,10 +73,10 @@ def _is_working_gpu(device: Device) -> bool:
 def _unknown_memory(device: Device) -> Iterator[Check]:
     if reason := device.field_errors.get("memory"):
         if "does not report" in reason:
-            summary = f"{label(device)} has no memory figure of its own, as with unified memory"
+            summary = f"{gpu_of(device)} has no memory figure of its own, as with unified memory"
             yield Check("gpus", "note", summary)
         else:
-            yield problem("gpus", reason, subject=f"memory of {label(device)}")
+            yield problem("gpus", reason, subject=f"memory of {gpu_of(device)}")
     if any(process.used_bytes is None for process in device.processes):
-        summary = f"{label(device)} lists processes without their memory, as under WSL"
+        summary = f"{gpu_of(device)} lists processes without their memory, as under WSL"
         yield Check("gpus", "note", summary)

@@ -9,7 +9,7 @@ from gpuprof.analysis.wording import count_text
 from gpuprof.doctor.check import Check
 from gpuprof.doctor.examination import Examination
 from gpuprof.doctor.stopwatch import REST_SECONDS, ROUND, Cost
-from gpuprof.views.terminal import console_for, plain
+from gpuprof.views.terminal import plain, printing_to
 
 _STYLES = {"ok": "green", "note": "dim", "warn": "yellow", "fail": "bold red"}
 _TITLES = {"gpus": "GPUs", "mig": "MIG", "pid_namespace": "PID namespace", "poll_rate": "poll rate"}
@@ -23,8 +23,7 @@ _CALLS = {
 
 
 def print_examination(examination: Examination, stream: IO[str]) -> None:
-    console = console_for(stream)
-    with console.capture() as capture:
+    with printing_to(stream) as console:
         label = ("   SIMULATED" if examination.simulated else "", "bold yellow")
         console.print(Text.assemble(plain(examination.host, "bold"), label), end="\n\n")
         console.print(_checks(examination.checks))
@@ -33,7 +32,6 @@ def print_examination(examination: Examination, stream: IO[str]) -> None:
             console.print(_costs(examination.costs))
         console.print()
         console.print(_verdict(examination))
-    stream.writelines(f"{line.rstrip()}\n" for line in capture.get().splitlines())
 
 
 def _checks(checks: list[Check]) -> Table:

@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from gpuprof.analysis.wording import gpu_of
 from gpuprof.collect.host import Host
 from gpuprof.collect.pid_namespace import PidView
 from gpuprof.doctor.check import Check, problem
-from gpuprof.doctor.devices import is_partitioned, label
+from gpuprof.doctor.devices import is_partitioned
 from gpuprof.model.access import refusal
 from gpuprof.model.reasons import HIDDEN_BY_NAMESPACE
 from gpuprof.model.snapshot import Snapshot
@@ -69,7 +70,7 @@ def _refused_lists(snapshot: Snapshot) -> Iterator[Check]:
         reason = device.field_errors.get("processes")
         # MIG and the PID namespace have checks of their own.
         if reason not in (None, HIDDEN_BY_NAMESPACE) and not is_partitioned(device):
-            refused.setdefault(reason, []).append(label(device))
+            refused.setdefault(reason, []).append(gpu_of(device))
     for reason, labels in refused.items():
         yield problem("permissions", reason, subject=f"processes of {', '.join(labels)}")
 

@@ -44,7 +44,8 @@ def add_arguments(parser: Parser) -> None:
     parser.usage = "%(prog)s [DIR...] --format FORMAT [-o FILE] [OPTION...]"
     add_directories(parser)
     add = parser.add_argument
-    add("--format", type=str.lower, choices=("perfetto", "stepstats", "parquet", "csv"))
+    formats = ("perfetto", "stepstats", "parquet", "csv")
+    add("--format", type=str.lower, choices=formats, help="required")
     add_output(parser)
     add(
         "--partition",

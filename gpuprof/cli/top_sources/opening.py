@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from gpuprof.agent.plan import Plan
 from gpuprof.cli.owner_filters import owner_filter_of
-from gpuprof.cli.parsing import window_of
+from gpuprof.cli.parsing import EMPTY_WINDOW, window_of
 from gpuprof.cli.polling_options import plan_of
 from gpuprof.cli.top_sources.feeds import Feed, NvmlFeed, SocketFeed
 from gpuprof.cli.top_sources.live import Live
@@ -110,7 +110,7 @@ def _replays(
     outlines = outlines_by_host(recordings, window, scope)
     if not outlines:
         raise GpuprofError(
-            "no snapshot lies in that time: widen --since and --until"
+            EMPTY_WINDOW
             if window != ALL_TIME
             else f"{path or 'the recording'} holds no snapshot that can be read: see 'gpuprof dump'"
         )
