@@ -1,5 +1,6 @@
 """CPU and memory of the agent recording at 100 Hz, on 8 stand-in GPUs with 4 processes each"""
 
+import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -19,22 +20,35 @@ def run(bench: Bench) -> Iterator[Figure]:
     node = Node(bench)
     env = node.environment
 
-    def measure(start: Callable[[Bench], int]) -> tuple[Usage, float]:
-        """One program at a time. Also gives how often it read a GPU's memory."""
-        with bench.part() as part:
-            pid = start(part)
-            time.sleep(_SETTLING_SECONDS)
-            seconds, reads = bench.scaled(20, least=3), node.gpus[-1].calls("memory")
-            return measure_usage(pid, seconds), (node.gpus[-1].calls("memory") - reads) / seconds
-
     def start_agent(part: Bench) -> int:
         return Agent(part, env).process.pid
 
-    peer, _ = measure(lambda part: start_exporter(part, env, f'pid="{node.pids[-1][-1]}"').pid)
-    bare, _ = measure(lambda part: part.start([sys.executable, PROGRAMS / "bare_loop.py"], env).pid)
-    steady, rate = measure(start_agent)
-    node.keep_changing(bench, 1.0)
-    changing, _ = measure(start_agent)
+    def start_agent_amid_changes(part: Bench) -> int:
+        node.keep_changing(part, 1.0)
+        return start_agent(part)
+
+    def measure(start: Callable[[Bench], int]) -> tuple[float, ...]:
+        """Its usage, and how often it read a GPU's memory."""
+        with bench.part() as part:
+            pid = start(part)
+            time.sleep(_SETTLING_SECONDS)
+            seconds, reads = bench.scaled(10, least=3), node.gpus[-1].calls("memory")
+            return *measure_usage(pid, seconds), (node.gpus[-1].calls("memory") - reads) / seconds
+
+    starts = (
+        lambda part: start_exporter(part, env, f'pid="{node.pids[-1][-1]}"').pid,
+        lambda part: part.start([sys.executable, PROGRAMS / "bare_loop.py"], env).pid,
+        start_agent,
+        start_agent_amid_changes,
+    )
+    # One program at a time, in turns, so that the machine's drift hits all alike.
+    rounds = [list(map(measure, starts)) for _ in range(bench.scaled(5))]
+    medians = [
+        list(map(statistics.median, zip(*turns, strict=True)))
+        for turns in zip(*rounds, strict=True)
+    ]
+    peer, bare, steady, changing = (Usage(*figures[:-1]) for figures in medians)
+    rate = medians[starts.index(start_agent)][-1]
 
     yield Figure("CPU of nvitop-exporter at 1 Hz, unscraped", peer.cpu_percent, _CPU)
     yield Figure("CPU of a bare pynvml loop at 100 Hz", bare.cpu_percent, _CPU)
