@@ -59,7 +59,7 @@ def ledger(inspection: Inspection) -> list[Row]:
     parts = {
         "Tensors": figures.allocated_bytes,
         "Cached but free": figures.cached_bytes,
-        "Context and libraries": figures.outside_bytes,
+        "Outside the allocator": figures.outside_bytes,
         others: figures.others_bytes
         if (figures.others_bytes or 0) >= _OTHERS_WORTH_A_ROW
         else None,

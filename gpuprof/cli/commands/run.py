@@ -26,7 +26,7 @@ from gpuprof.agent.job.session import Session
 from gpuprof.agent.probing.probes import open_probes
 from gpuprof.agent.sinks.base import Sink
 from gpuprof.cli.output import logging_without_waiting
-from gpuprof.cli.parsing import Parser, checked
+from gpuprof.cli.parsing import Parser, checked, home_path
 from gpuprof.cli.polling_options import add_polling_options, plan_of
 from gpuprof.cli.run_results import check_summary_path, conclude
 from gpuprof.model.errors import UsageError
@@ -39,7 +39,9 @@ def add_arguments(parser: Parser) -> None:
     parser.usage = "%(prog)s [OPTION...] -- COMMAND..."
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     parser.add_setting(
-        "--dir", type=Path, help="record here (default: a new folder under $XDG_STATE_HOME/gpuprof)"
+        "--dir",
+        type=home_path,
+        help="record here (default: a new folder under $XDG_STATE_HOME/gpuprof)",
     )
     parser.add_argument(
         "--summary", type=Path, metavar="FILE", help="write the command's report there, as JSON"
