@@ -10,20 +10,12 @@ from tests.harness import GIB, ROOT
 
 pytestmark = pytest.mark.judge
 
-OLDEST = [
-    "protobuf==4.25.*",
-    "nvidia-ml-py==12.550.52",
-    "psutil==5.9.6",
-    "prometheus-client==0.20.0",
-    "rich==13.7.0",
-]
-
 
 def wheel(directory):
     subprocess.run(
         [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", directory, ROOT], check=True
     )
-    return [*directory.glob("gpuprof_agent-*.whl"), *OLDEST]
+    return [*directory.glob("gpuprof_agent-*.whl"), "--constraint", ROOT / "tests/oldest.txt"]
 
 
 def git_url(directory):
