@@ -88,7 +88,8 @@ def _bar(device: Device, used: int, total: int, console: Console) -> Text:
 def _holders(device: Device, unattributed: int) -> Table:
     workloads = [workload_of(process) for process in device.processes]
     table = Table(box=None, pad_edge=False, header_style="dim")
-    table.add_column("MEMORY", justify="right", no_wrap=True, min_width=9)
+    # Versions of Rich disagree on a min_width at the table's edge.
+    table.add_column("MEMORY".rjust(9), justify="right", no_wrap=True)
     table.add_column("PID", justify="right", no_wrap=True, min_width=7)
     table.add_column("USER", no_wrap=True, min_width=8, max_width=12)
     table.add_column("PROGRAM", overflow="fold")
