@@ -23,6 +23,8 @@ def minute_text(micros: int) -> str:
 
 def period_text(since: int, until: int) -> str:
     start, end = minute_text(since), minute_text(until)
+    if start == end:
+        start, end = (f"{start}:{to_datetime(time):%S}" for time in (since, until))
     return f"{start} to {end.removeprefix(start[: len('2026-03-01 ')])}"
 
 

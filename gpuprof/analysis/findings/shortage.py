@@ -1,6 +1,7 @@
-"""A card that was full, or nearly full just as a process ended."""
+"""A card that was full, or nearly full just as a process ended, or an allocation that failed."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gpuprof.analysis.findings.subjects import subject, who
 from gpuprof.analysis.history.device import DeviceHistory
@@ -8,6 +9,7 @@ from gpuprof.analysis.history.holding import WORTH_HOLDING, Holding
 from gpuprof.analysis.history.squeezes import Squeeze
 from gpuprof.analysis.result import Finding, Note
 from gpuprof.analysis.wording import gpu_of, minute_text, name_of, period_text, span_text
+from gpuprof.model.probed import OutOfMemory
 from gpuprof.model.sizes import size_text
 from gpuprof.model.times import MINUTE, SECOND, to_datetime
 
@@ -33,8 +35,35 @@ def find(history: DeviceHistory, why_command: str) -> Iterator[Finding]:
     for squeeze in sorted(squeezes, key=lambda squeeze: squeeze.micros):
         named = (holding for holding, _ in squeeze.holders if holding.process)
         by_holding.setdefault(_casualty(squeeze) or next(named, None), []).append(squeeze)
+    failed = {
+        holding: failure
+        for holding in history.holdings
+        if (failure := holding.failure) and holding.last - failure[0] <= _JUST_AFTER
+    }
     for holding, own in by_holding.items():
-        yield _finding(history, holding, own, why_command)
+        finding = _finding(history, holding, own, why_command)
+        if holding is not None and (failure := failed.pop(holding, None)):
+            refusal = _refusal_text(history, holding, *failure)
+            finding = replace(finding, evidence=(refusal, *finding.evidence))
+        yield finding
+    for holding, (time, oom) in failed.items():
+        assert holding.process is not None
+        yield Finding(
+            kind="shortage",
+            **subject(history, holding),
+            since_micros=time,
+            until_micros=max(time, holding.last),
+            ongoing=False,
+            summary=_refusal_text(history, holding, time, oom),
+            evidence=(f"Its tensors held {size_text(oom.allocated_bytes)} then.",),
+            next_step=f"Find out why: {why_command} --pid {holding.process.pid}",
+            size_bytes=oom.requested_bytes or 0,
+        )
+
+
+def _refusal_text(history: DeviceHistory, holding: Holding, time: int, oom: OutOfMemory) -> str:
+    request = size_text(oom.requested_bytes)
+    return f"{who(history, holding)} failed to allocate {request} at {minute_text(time)}."
 
 
 def notes(history: DeviceHistory) -> Iterator[Note]:

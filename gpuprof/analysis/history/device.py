@@ -14,6 +14,7 @@ from gpuprof.analysis.history.streaks import QUIET_PERCENT
 from gpuprof.analysis.history.unnamed import Unnamed
 from gpuprof.analysis.leaks.curve import Curve
 from gpuprof.model import wire
+from gpuprof.model.probed import OutOfMemory
 from gpuprof.model.snapshot import Device, with_owners_of
 from gpuprof.model.times import MINUTE, SECOND
 from gpuprof.proto import snapshot_pb2
@@ -38,6 +39,7 @@ class DeviceHistory:
         self._free = Lows(keep_older=False)
         self._by_pid: dict[int, list[Holding]] = {}
         self._open: dict[Holding, snapshot_pb2.Resource] = {}
+        self._insides: dict[Holding, Inside] = {}
         self._identity: snapshot_pb2.Device | None = None
         self._freed_minute = 0
 
@@ -68,6 +70,12 @@ class DeviceHistory:
             self.full.add(free_minutes, free, FULL * total, scene_at)
             self.brimful.add(free_minutes, free, BRIMFUL * total, scene_at)
         self.last = max(self.last, until)
+
+    def note_failure(self, pid: int, time: int, oom: OutOfMemory) -> None:
+        for holding in reversed(self._by_pid.get(pid, [])):
+            if holding.first <= time + LISTING_LAG:
+                holding.failure = time, oom
+                return
 
     @property
     def all_holdings(self) -> list[Holding]:
@@ -100,6 +108,8 @@ class DeviceHistory:
             del self._open[holding]
             if holding.ended and (holding.last_bytes or 0) >= WORTH_HOLDING:
                 self._freed_minute = holding.last // MINUTE + 1
+        for holding in [h for h in self._insides if not h.is_open and h.last < since]:
+            self._insides.pop(holding).close()  # no other recording can now add to it
 
     def _free_now(self, holding: Holding) -> Curve:
         """What a neighbour held before it ended is no longer in the way."""
@@ -138,6 +148,8 @@ class DeviceHistory:
         """False if another recording has already told of this time."""
         first, last = entry.first_micros, entry.last_micros
         holding.peak.add(entry.used)
+        if entry.HasField("allocator"):
+            self._insides[holding] = holding.add_inside(entry)
         if holding.orphaned_micros is None and entry.HasField("orphaned_micros"):
             holding.orphaned_micros = entry.orphaned_micros
         if holding.process is not None and last <= holding.last:
@@ -151,9 +163,6 @@ class DeviceHistory:
             process = wire.process_from_proto(identity)
             holding.process = with_owners_of(holding.process or process, process)
         rows = Rows.of(entry.used, holding.last, first, last)
-        if entry.HasField("allocator"):
-            holding.inside = holding.inside or Inside(entry.allocator)
-            holding.inside.add(entry, holding.last)
         holding.last, holding.ended = last, entry.ended
         holding.add(rows, quiet)
         if budget_fraction and self.device.total_bytes:

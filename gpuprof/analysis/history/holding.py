@@ -10,9 +10,11 @@ from gpuprof.analysis.history.streaks import Streaks
 from gpuprof.analysis.leaks import Leak, find_leak, is_mostly_in
 from gpuprof.analysis.leaks.curve import Curve
 from gpuprof.analysis.preallocation import Preallocator, preallocator_of
+from gpuprof.model.probed import OutOfMemory
 from gpuprof.model.sizes import GIB, MIB
 from gpuprof.model.snapshot import Process
 from gpuprof.model.times import MINUTE, SECOND
+from gpuprof.proto import summary_pb2 as pb
 
 # Below these there is only a CUDA context, or what some drivers count as used on an empty card.
 WORTH_HOLDING = 512 * MIB
@@ -46,8 +48,11 @@ class Holding:
         self.leaking_line: str | None = None
         self.preallocator: Preallocator | None = None
         self.inside: Inside | None = None
+        self.failure: tuple[int, OutOfMemory] | None = None
+        """The latest allocation that the probe saw fail, after its time."""
         self._lows: Lows | None = None
         self._judged_minute: int | None = None
+        self._from_outside: tuple[Leak | None, int | None] = None, None
 
     @property
     def is_open(self) -> bool:
@@ -72,6 +77,14 @@ class Holding:
             for minute, low, known in zip(minutes, lows, rows.known, strict=True)
         )
 
+    def add_inside(self, entry: pb.ProcessSummary) -> Inside:
+        """A run's recording can come after an agent's that has already shown the end."""
+        self.inside = self.inside or Inside(entry.allocator)
+        self.inside.add(entry)
+        if self.ended and not self.is_open:
+            self._judge_inside(self.inside)
+        return self.inside
+
     def judge(self, free: Curve, total_bytes: int | None) -> None:
         """Bring `leak` and `preallocator` up to date."""
         if self._lows is None:
@@ -86,11 +99,13 @@ class Holding:
             # With no process to go by, ever larger jobs look like stairs.
             of_jobs = leak and not self.process and (leak.stair_bytes or 0) > _LARGEST_STAIR
             self.leak = None if of_jobs else leak
+            self._from_outside = self.leak, self.free_bytes
             if self.inside is not None:
                 self._judge_inside(self.inside)
 
     def _judge_inside(self, inside: Inside) -> None:
         """A pool can hide a leak of tensors, and a cache that grows can pass for one."""
+        self.leak, self.free_bytes = self._from_outside
         room = self.free_bytes
         if room is not None:
             room = inside.unused_bytes + (0 if self.preallocator else room)
@@ -106,8 +121,6 @@ class Holding:
         self._judged_minute = None
         self.judge(free, total_bytes)
         self._lows = None
-        if self.inside:
-            self.inside.close()
 
     def note_device(self, used: Rows, since: int) -> None:
         """Its first and last minutes may be shared with the jobs before and after it."""

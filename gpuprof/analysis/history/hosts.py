@@ -4,6 +4,7 @@ from gpuprof.analysis.devices import is_nameless
 from gpuprof.analysis.history.device import DeviceHistory
 from gpuprof.analysis.history.spans import Spans
 from gpuprof.analysis.result import HostGap
+from gpuprof.model.probed_wire import oom_from_proto
 from gpuprof.model.times import MINUTE
 from gpuprof.proto import summary_pb2 as pb
 from gpuprof.recording.summary_fields import host_of
@@ -41,12 +42,17 @@ class History:
                 )
             self._watched_until[host] = max(watched, span.until_micros)
         self.spans.add(host, piece)
+        failures = _errors_in(piece)
         for summary in piece.devices:
             uuid = summary.device.uuid
             key = host, uuid or summary.device.index, source if is_nameless(host, uuid) else None
             if (device := self._devices.get(key)) is None:
                 device = self._devices[key] = DeviceHistory(host, since, self._idle_micros)
             device.add(summary, since, until, piece.options.per_process_gpu_memory_fraction)
+            for row in failures:
+                if row.event.uuid == uuid:
+                    oom = oom_from_proto(row.event.dump)
+                    device.note_failure(row.event.pid, row.time_micros, oom)
 
     def hosts(self) -> list[list[DeviceHistory]]:
         """Each host's devices in the order of their indices, judged on all that was added."""
@@ -70,6 +76,20 @@ class History:
         self._devices = {key: d for key, d in self._devices.items() if d.last >= micros}
         for history in self._devices.values():
             history.forget_before(micros)
+
+
+def _errors_in(piece: pb.Summary) -> list[pb.TimedEvent]:
+    """Failed requests, but for those of a command that went on to succeed."""
+    errors: list[pb.TimedEvent] = []
+    earlier_runs = 0
+    for row in piece.events:
+        if row.event.dump.HasField("failed_request_bytes"):
+            errors.append(row)
+        elif row.event.kind == "exit":
+            if not row.event.code:
+                del errors[earlier_runs:]
+            earlier_runs = len(errors)
+    return errors
 
 
 def _place(history: DeviceHistory) -> tuple[str, int, bool, int]:

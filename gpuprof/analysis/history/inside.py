@@ -24,13 +24,15 @@ class Inside:
         self.lows = Lows()
         """Of tensors."""
         self.pool_lows = Lows()
-        self.known_micros = 0
+        self.known_micros = self._until = 0
         self._unused: deque[int] = deque(maxlen=_RECENT_MINUTES)
         self._outside: deque[int] = deque(maxlen=_OUTSIDE_MINUTES)
         self._line_peaks: dict[str, int] = {}
         self._line_lows: dict[str, Lows] = {}
 
-    def add(self, entry: pb.ProcessSummary, counted_until: int) -> None:
+    def add(self, entry: pb.ProcessSummary) -> None:
+        counted_until, self._until = self._until, max(self._until, entry.last_micros)
+
         def rows_of(series: pb.Series) -> Rows:
             return Rows.of(series, counted_until, entry.first_micros, entry.last_micros)
 

@@ -61,7 +61,11 @@ def first_to_fail(cases: Iterable[Case]) -> Case:
 
 def with_followers(first: Case, leads: Sequence[Lead]) -> PostMortem:
     found = first.post_mortem
-    others = {(lead.host, lead.process.pid): lead.time for lead in leads if lead.process}
+    others = {
+        (lead.host, lead.process.pid): lead.time
+        for lead in leads
+        if lead.process and (lead.process.start_micros or 0) < first.time  # and no later step
+    }
     others.pop((found.host, first.process.pid), None)
     if not others or found.harmless:
         return found

@@ -134,7 +134,7 @@ def _without_message(found: PostMortem | None) -> PostMortem:
     return replace(
         found,
         confidence="low" if guessed else found.confidence,
-        evidence=(*found.evidence, _NO_MESSAGE),
+        evidence=(f"{_NO_MESSAGE} This rests on the recording alone.", *found.evidence),
         advice=(*found.advice, *[_WHOLE_LOG] * expected),
         log=LogCheck("none", None, None if found.cause == "unknown" else not expected),
     )

@@ -172,4 +172,5 @@ class _Scan:
             process = wire.process_from_proto(entry.process)
             room = minutes.room_before(time, entry.used)
             peak = max(entry.used.high[-2:], default=None)
-            yield Lead(self._recording, host, key, time, process, fate, room, peak)
+            probed = entry.HasField("allocator")
+            yield Lead(self._recording, host, key, time, process, fate, room, peak, probed)

@@ -25,6 +25,7 @@ class Lead(NamedTuple):
     """The least share of the device that was free, or left for the process's earlier peak."""
     last_peak: int | None = None
     """The most that the process held in its last minutes."""
+    probed: bool = False
 
 
 @dataclass
@@ -59,7 +60,7 @@ def is_suspect(lead: Lead, survey: Survey) -> bool:
     return (
         lead.room <= ROOMY
         or lead.fate is Fate.VANISHED
-        or (lead.process is not None and (lead.recording, lead.process.pid) in survey.failed)
+        or _had_a_failure(lead, survey)
         or any(
             -2 * LEAD_UP <= time - lead.time <= LATE_NEWS and is_trouble(event)
             for time, event, _ in survey.events.get(lead.host, [])
@@ -70,8 +71,9 @@ def is_suspect(lead: Lead, survey: Survey) -> bool:
 def distinct(survey: Survey) -> list[Lead]:
     """Of an ending that two recordings show, keep the one that saw more."""
 
-    def worth(lead: Lead) -> tuple[bool, int]:
-        return lead.fate is Fate.ENDED, -survey.observed[lead.recording][0].since
+    def worth(lead: Lead) -> tuple[bool, bool, int]:
+        probed = lead.probed or _had_a_failure(lead, survey)
+        return lead.fate is Fate.ENDED, probed, -survey.observed[lead.recording][0].since
 
     kept: dict[object, list[Lead]] = {}
     for lead in sorted(survey.leads, key=worth, reverse=True):
@@ -79,6 +81,10 @@ def distinct(survey: Survey) -> list[Lead]:
         if not any(_is_twin(lead, twin) for twin in twins):
             twins.append(lead)
     return [lead for twins in kept.values() for lead in twins]
+
+
+def _had_a_failure(lead: Lead, survey: Survey) -> bool:
+    return lead.process is not None and (lead.recording, lead.process.pid) in survey.failed
 
 
 def _is_twin(lead: Lead, better: Lead) -> bool:

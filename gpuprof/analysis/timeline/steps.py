@@ -41,11 +41,13 @@ class _LayerSums:
 
 
 class _StepSums:
-    __slots__ = ("area", "layers", "measured", "peak", "since", "until", "weight")
+    __slots__ = ("area", "layers", "measured", "peak", "since", "until", "watched", "weight")
 
     def __init__(self, since: int, until: int) -> None:
         self.since, self.until = since, until
         self.weight = self.measured = self.area = self.peak = 0
+        self.watched = 0.0
+        """Real time, added up over recordings."""
         self.layers: dict[int, _LayerSums] = {}
 
     def step(self) -> Step:
@@ -53,11 +55,14 @@ class _StepSums:
         listed = sum(sums.area for sums in self.layers.values())
         exceeds = self.measured == self.weight and listed > self.area
         scale = (self.area / listed if exceeds else 1) / self.weight
+        overlap = max(1.0, self.watched / max(1, self.until - self.since))
         shares = []
         for place, sums in sorted(self.layers.items()):
             mean, parts = int(sums.area * scale + 1e-3), None
             if sums.parts is not None:
-                tensors, cached, outside = (int(area * scale + 1e-3) for area in sums.parts)
+                # Of recordings that overlap, only one has a process's probe.
+                boost = min(overlap, sums.area / max(1, sum(sums.parts)))
+                tensors, cached, outside = (int(a * boost * scale + 1e-3) for a in sums.parts)
                 parts = tensors, cached, outside
             shares.append(Share(place, mean, max(mean, sums.peak), parts))
         if not self.measured:
@@ -97,6 +102,7 @@ class Steps:
                 spans = _overlaps(observed, Window(minute * MINUTE, (minute + 1) * MINUTE))
                 weight = max(1, sum(span.until - span.since for span in spans))
             sums.weight += weight
+            sums.watched += weight * piece.row_micros / MINUTE
             by_minute[minute] = sums
         for entry in device.processes:
             times = piece.real(entry.first_micros), piece.real(entry.last_micros)

@@ -17,7 +17,7 @@ from gpuprof.cli.top_sources.outline import Outline
 from gpuprof.cli.top_sources.peaks import Peaks
 from gpuprof.model import wire
 from gpuprof.model.errors import GpuprofError
-from gpuprof.model.snapshot import Device, Snapshot
+from gpuprof.model.snapshot import Device, Snapshot, evolve
 from gpuprof.model.times import DAY, HOUR, MINUTE, SECOND, Window
 from gpuprof.proto import summary_pb2 as pb
 from gpuprof.recording.continuity import AGENT_MAX_SILENCE
@@ -106,7 +106,10 @@ class Replay:
         """The devices at that time, and what was wrong. Two runs can each record other GPUs."""
         covering = self._outline.spans_in(Window(time, time))
         snapshots = [s for path, _ in covering if (s := _snapshot_at(path, time))]
-        devices = {device_key(device): device for s in snapshots for device in s.devices}
+        devices: dict[str, Device] = {}
+        for device in (device for snapshot in snapshots for device in snapshot.devices):
+            key = device_key(device)
+            devices[key] = _with_probes_of(devices[key], device) if key in devices else device
         return devices, snapshots[-1].error if snapshots else "Nothing was recorded at this time"
 
     def _fullest(self, key: str, window: Window) -> int | None:
@@ -159,6 +162,15 @@ class Replay:
                 if piece.host == (self._outline.host or ""):
                     for summary in piece.devices:
                         yield device_key(wire.device_from_proto(summary.device)), summary.used
+
+
+def _with_probes_of(other: Device, device: Device) -> Device:
+    """Of recordings that overlap, only a process's own run has its allocator."""
+    allocators = {process.pid: process.allocator for process in other.processes}
+    processes = (
+        evolve(p, allocator=p.allocator or allocators.get(p.pid)) for p in device.processes
+    )
+    return evolve(device, processes=tuple(processes))
 
 
 def _snapshot_at(path: Path, time: int) -> Snapshot | None:

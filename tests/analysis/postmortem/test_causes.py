@@ -148,6 +148,14 @@ def test_an_earlier_step_of_the_same_job_does_not_speak_for_it(why):
     assert answer["cause"] == "too_large"
 
 
+def test_a_later_step_of_the_job_did_not_follow_it_down(why):
+    failed = job(1, *ramp(800, 890, 1, 79), (900, None), slurm_job="7")
+    later = job(2, (903, 1), (907, None), slurm_job="7", start_micros=START + 902 * SECOND)
+    answer = why(history([failed, later], 1000))("--job", 7)
+    assert answer["verdict"] == ("too_large", 1, 1)
+    assert "more of its job" not in answer["text"]
+
+
 def test_a_run_that_began_after_the_victim_is_not_its_launcher(why):
     jobs = [job(1, *ramp(800, 890, 1, 79), (900, None), start_micros=START + 799 * SECOND)]
     late_run = history(jobs, 902, events=[exit_of(99, 901, 0)], gaps=[(-1, 895)])
