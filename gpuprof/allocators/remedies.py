@@ -6,6 +6,7 @@ from gpuprof.allocators.figures import ABSURD_BYTES, Cause, Figures
 from gpuprof.model.sizes import GIB, size_text
 
 _LARGE_OUTSIDE = 2 * GIB
+_NEARLY_ALL = 0.95
 _RECORD = "Run the job under 'gpuprof run -- COMMAND', which records the card and the allocator."
 
 
@@ -59,6 +60,11 @@ def _for_limit(figures: Figures) -> Iterator[str]:
 
 def _for_fragmentation(figures: Figures) -> Iterator[str]:
     request = figures.requested_bytes or 0
+    if (figures.allocated_bytes or 0) + request >= _NEARLY_ALL * (figures.capacity_bytes or 0):
+        yield (
+            "Tensors need nearly all the memory there is, so first use less: a smaller batch, "
+            "lower precision, or fewer tensors kept from step to step."
+        )
     if figures.asynchronous:
         pass  # the driver keeps that pool, and no setting changes how
     elif figures.framework == "tensorflow":

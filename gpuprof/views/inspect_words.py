@@ -32,6 +32,8 @@ _CAPACITIES = {
     "host": "The pool's limit",
 }
 _LISTED_MESSAGES = 5
+FREE_COLOUR = "#e4e8ee"
+
 _OTHERS_WORTH_A_ROW = 64 * MIB  # the driver itself always takes a few tens
 
 
@@ -52,20 +54,19 @@ def cause_text(cause: str) -> str:
     return _CAUSES.get(cause, cause)
 
 
-def ledger(inspection: Inspection) -> list[Row]:
-    """Parts that do not overlap."""
+def ledger(inspection: Inspection) -> dict[Row, str]:
+    """Parts that do not overlap, each with its colour."""
     figures = inspection.figures
     others = "Other processes" + (", at least" if figures.own_bytes is None else "")
-    parts = {
-        "Tensors": figures.allocated_bytes,
-        "Cached but free": figures.cached_bytes,
-        "Outside the allocator": figures.outside_bytes,
-        others: figures.others_bytes
-        if (figures.others_bytes or 0) >= _OTHERS_WORTH_A_ROW
-        else None,
-        "Free on the card": figures.free_bytes,
-    }
-    return [Row(label, size) for label, size in parts.items() if size is not None]
+    others_bytes = figures.others_bytes
+    parts = (
+        ("Tensors", figures.allocated_bytes, "#2f6fb3"),
+        ("Cached but free", figures.cached_bytes, "#a9c7e8"),
+        ("Outside the allocator", figures.outside_bytes, "#7c8899"),
+        (others, others_bytes if (others_bytes or 0) >= _OTHERS_WORTH_A_ROW else None, "#e08a2c"),
+        ("Free on the card", figures.free_bytes, FREE_COLOUR),
+    )
+    return {Row(label, size): colour for label, size, colour in parts if size is not None}
 
 
 def landmarks(inspection: Inspection) -> list[Row]:

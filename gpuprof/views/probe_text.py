@@ -49,7 +49,7 @@ def failure_line(oom: OutOfMemory, pid: int | None, device: Device | None) -> st
 def snapshots_line(paths: Sequence[Path]) -> str:
     others = f" (and {len(paths) - 1} more beside it)" * (len(paths) > 1)
     command = f"gpuprof inspect {valid_text(shlex.quote(str(paths[0])))}"
-    return f"PyTorch's snapshot of the failure is kept; see: {command}{others}"
+    return f"PyTorch's snapshot of the failure is kept; for its blocks, see: {command}{others}"
 
 
 def _split(allocated: int | None, reserved: int | None) -> list[str]:

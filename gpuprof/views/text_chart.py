@@ -50,4 +50,6 @@ def _stack(column: Sequence[int] | None, inks: Sequence[Ink], top: int, height: 
     stack: list[Ink] = []
     for ink, level in zip(inks, accumulate(column), strict=True):
         stack += [ink] * (min(height, round(height * level / top)) - len(stack))
+    if not stack and (most := max(column)):  # a little must not look like nothing
+        stack.append(inks[column.index(most)])
     return stack

@@ -62,6 +62,13 @@ def test_other_protobufs_are_refused(cli, name):
     assert_refused(cli("inspect", shared_data(f"tensorflow/{name}")), 1, "unknown kind")
 
 
+def test_every_message_makes_a_page(cli, tmp_path):
+    for sample in expected("oom-messages.json"):
+        (path := tmp_path / "job.log").write_text(sample["text"])
+        assert cli("inspect", path, "--html", tmp_path / "page.html").returncode == 0
+        assert "job.log" in (tmp_path / "page.html").read_text()
+
+
 def test_messages(inspect, tmp_path):
     for sample in expected("oom-messages.json"):
         (path := tmp_path / "job.log").write_text(sample["text"])

@@ -1,7 +1,11 @@
 import importlib.util
+import json
+
+import pytest
 
 from gpuprof.allocators.timeline import places_to_draw
 from tests.allocators.pools import fragmented, saved
+from tests.analysis.postmortem.probed_stories import error_text
 from tests.harness import assert_refused
 
 MARKUP = "/src/" + "deep/" * 30 + "[red]\x1b[2J</script><img src=x>%{y}.py"
@@ -25,6 +29,33 @@ def test_names_stay_text_in_the_page(cli, tmp_path):
     assert "&lt;img src=x&gt;" in body
     assert "<img" not in body
     assert body.count("</script>") == 1
+
+
+def test_every_part_of_the_ledger_is_on_the_page(cli, tmp_path):
+    (log := tmp_path / "job.log").write_text(error_text(20, 30, 2, free=10))
+    cli("inspect", log, "--html", page := tmp_path / "page.html")
+
+    for label in ("Tensors", "Cached but free", "Outside the allocator", "Other processes", "Free"):
+        assert label in page.read_text().rpartition("<body>")[2]
+
+
+@pytest.mark.parametrize(("tensors", "cached", "use_less"), [(79, 0.4, True), (60, 19.4, False)])
+def test_fragments_beside_a_full_card_are_not_the_first_thing_to_mend(
+    cli, tmp_path, tensors, cached, use_less
+):
+    (log := tmp_path / "job.log").write_text(error_text(0.3, tensors, cached, free=0.1))
+    result = json.loads(cli("inspect", log, "--json").stdout)
+    assert (result["cause"], "use less" in result["advice"][0]) == ("fragmentation", use_less)
+
+
+def test_a_runs_snapshot_points_to_its_recording(cli, tmp_path):
+    snapshot = saved(tmp_path, fragmented("a.py").snapshot())
+    snapshot = snapshot.rename(tmp_path / "pytorch-oom-pid7.pickle")
+    (tmp_path / "gpuprof.lock").touch()
+
+    notes = json.loads(cli("inspect", snapshot, "--json").stdout)["notes"]
+    assert f"gpuprof why {tmp_path}" in notes[0]
+    assert_refused(cli("inspect", tmp_path), 1, "directory", "gpuprof why")
 
 
 def test_a_missing_extra(cli, tmp_path, monkeypatch):

@@ -12,6 +12,8 @@ examples:
 
 import argparse
 import json
+import shlex
+from dataclasses import replace
 from pathlib import Path
 
 from gpuprof.allocators.files import inspect_file
@@ -26,6 +28,9 @@ from gpuprof.cli.output import (
 )
 from gpuprof.cli.parsing import Parser, add_format, add_output, checked, whole_number
 from gpuprof.model.errors import GpuprofError
+from gpuprof.model.text import valid_text
+from gpuprof.probe import SNAPSHOT_PATTERN
+from gpuprof.recording.layout import LOCK_NAME
 
 
 def add_arguments(parser: Parser) -> None:
@@ -52,7 +57,13 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.html:
         extras.require("html")
     prompt_if_pasting(source)
+    if source.is_dir():
+        raise GpuprofError(f"{source} is a directory: name a file, or try 'gpuprof why' on it")
     inspection = inspect_file(source, arguments.device)
+    if source.match(SNAPSHOT_PATTERN) and (source.parent / LOCK_NAME).exists():
+        why = valid_text(shlex.join(["gpuprof", "why", str(source.parent)]))
+        note = f"A snapshot cannot show a neighbour, a cap or a leak. For the cause, trust: {why}"
+        inspection = replace(inspection, notes=(note, *inspection.notes))
     if arguments.format == "pb" and inspection.dump is None:
         raise GpuprofError(
             f"{source} has no blocks to make a MemoryDump from: give a snapshot, or use --json"

@@ -14,9 +14,7 @@ from gpuprof.proto.allocator_pb2 import MemChunk, MemoryDump
 from gpuprof.views import inspect_words as words
 from gpuprof.views.html.page import PALETTE, chart_text, render_page
 
-_OTHER, _FREE = "#7c8899", "#e4e8ee"
-_LEDGER_COLOURS = {"Tensors": "#2f6fb3", "Cached": "#a9c7e8", "Context": "#7c8899"}
-_LEDGER_COLOURS |= {"Other": "#e08a2c", "Free": _FREE}
+_OTHER = "#7c8899"
 _MAP_ROWS = 24
 _FINEST = 1500  # neighbours smaller than this fraction of a row are drawn as one
 _LABEL_WIDTH = 48
@@ -26,7 +24,6 @@ def inspect_page(inspection: Inspection, name: str) -> str:
     names = chain(inspection.top_at_peak[:7], inspection.top)
     named = dict.fromkeys(holder.name for holder in names if holder.name != UNNAMED)
     colours = dict(zip(named, PALETTE, strict=False))
-    ledger = words.ledger(inspection)
     timeline, dump = inspection.timeline, inspection.dump
     has_pool = dump is not None and dump.stats.reserved_bytes > 0
     return render_page(
@@ -36,7 +33,7 @@ def inspect_page(inspection: Inspection, name: str) -> str:
         failed=inspection.failed,
         diagnosis=inspection.diagnosis,
         cause=words.cause_text(inspection.diagnosis.cause),
-        ledger=[(row, _LEDGER_COLOURS[row.label.split()[0]]) for row in ledger],
+        ledger=list(words.ledger(inspection).items()),
         landmarks=words.landmarks(inspection),
         holder_lists=list(words.holder_lists(inspection)),
         notes=list(words.notes(inspection)),
@@ -89,7 +86,7 @@ def _block_map(dump: MemoryDump, colours: dict[str, str]) -> dict[str, Any] | No
     for piece in pieces:
         holder = piece.chunk.op_name
         if not piece.chunk.in_use:
-            layer = "free", _FREE
+            layer = "free", words.FREE_COLOUR
         elif holder in colours:
             layer = _label(holder), colours[holder]
         else:
