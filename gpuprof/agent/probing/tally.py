@@ -7,6 +7,9 @@ from gpuprof.agent.sinks.base import Sink
 from gpuprof.collect.listing import highest
 from gpuprof.model.probed import Allocator, OutOfMemory
 from gpuprof.model.snapshot import Device, Process, Snapshot
+from gpuprof.model.times import SECOND
+
+_PROBE_LAG = SECOND // 4
 
 
 @dataclass
@@ -18,6 +21,7 @@ class Inside:
     allocator: str
     peak_allocated_bytes: int | None = None
     peak_reserved_bytes: int | None = None
+    _latest: Allocator | None = None
     _outside: int | None = None
     _outside_since: int = 0
     _outside_micros: Counter[int] = field(default_factory=Counter)
@@ -36,10 +40,16 @@ class Inside:
             self.peak_reserved_bytes, allocator.peak_reserved_bytes, allocator.reserved_bytes
         )
         if self._outside is not None:
-            self._outside_micros[self._outside] += time_micros - self._outside_since
+            self._outside_micros[self._outside] += max(0, time_micros - self._outside_since)
         used, reserved = process.used_bytes, allocator.reserved_bytes
         outside = None if used is None or reserved is None or used < reserved else used - reserved
-        self._outside, self._outside_since = outside, time_micros
+        if allocator != self._latest:
+            self._outside_since = time_micros
+        elif outside != self._outside:  # the driver has moved first, and the probe may follow
+            self._outside_since = time_micros + _PROBE_LAG
+        else:
+            self._outside_since = max(self._outside_since, time_micros)
+        self._outside, self._latest = outside, allocator
 
 
 class ProbeTally(Sink):
