@@ -33,7 +33,7 @@ def main() -> int:
     if arguments.scale != 1:
         print(f"Run at {arguments.scale:g} times the usual length")
     failed = [name for name in arguments.names or names if not _passes(name, arguments.scale)]
-    print(f"\nMissed or failed: {', '.join(failed)}" if failed else "\nNo target was missed.")
+    print(f"\nMissed or failed: {', '.join(failed)}" if failed else "\nNo requirement was missed.")
     return bool(failed)
 
 

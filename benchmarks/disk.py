@@ -21,8 +21,9 @@ def run(bench: Bench) -> Iterator[Figure]:
     time.sleep(seconds)
     for gpu_count, agent in agents.items():
         per_day = (_size(agent) - before[gpu_count]) * 86400 / seconds / gpu_count
-        machine, limit = ("a lone GPU", 8) if gpu_count == 1 else (f"{gpu_count} GPUs", 4)
-        yield Figure(f"disk for each GPU-day, with {machine}", per_day / 1e6, "MB", at_most=limit)
+        machine, limit, aim = ("a lone GPU", 8, None) if gpu_count == 1 else ("8 GPUs", 4, 2)
+        what = f"disk for each GPU-day, with {machine}"
+        yield Figure(what, per_day / 1e6, "MB", at_most=limit, aim=aim)
 
 
 def _size(agent: Agent) -> int:

@@ -56,10 +56,10 @@ def run(bench: Bench) -> Iterator[Figure]:
     for load, usage in (("steady", steady), ("changing once a second", changing)):
         cpu = usage.cpu_percent
         yield Figure(f"CPU of the agent, memory {load}", cpu, _CPU)
-        yield Figure("  against nvitop-exporter", cpu / peer.cpu_percent, "x", at_most=1)
+        yield Figure("  against nvitop-exporter", cpu / peer.cpu_percent, "x", at_most=1, aim=0.4)
         # The bare loop ignores changes, so it is a yardstick only while there are none.
-        limit = 2 if usage is steady else None
-        yield Figure("  against the bare loop", cpu / bare.cpu_percent, "x", at_most=limit)
+        limits = {"at_most": 2, "aim": 0.9} if usage is steady else {}
+        yield Figure("  against the bare loop", cpu / bare.cpu_percent, "x", **limits)
     yield Figure("PSS of nvitop-exporter", peer.pss_mib, "MiB")
-    yield Figure("PSS of the agent's processes", changing.pss_mib, "MiB", at_most=50)
+    yield Figure("PSS of the agent's processes", changing.pss_mib, "MiB", at_most=50, aim=40)
     yield Figure("  if no other program shared their libraries", changing.alone_mib, "MiB")

@@ -27,6 +27,6 @@ def run(bench: Bench) -> Iterator[Figure]:
     yield Figure("nvitop -1", nvitop.seconds * 1e3, "ms")
     yield Figure("gpustat --json", gpustat.seconds * 1e3, "ms", note=_GPUSTAT_SLEEPS)
     yield Figure("gpuprof snapshot --json", as_json.seconds * 1e3, "ms")
-    yield Figure("  against nvitop -1", as_json.seconds / nvitop.seconds, "x", at_most=0.9)
+    yield Figure("  against nvitop -1", as_json.seconds / nvitop.seconds, "x", at_most=0.9, aim=0.6)
     yield Figure("  against gpustat --json", as_json.seconds / gpustat.seconds, "x")
     yield Figure("gpuprof snapshot, as a table", as_table.seconds * 1e3, "ms")

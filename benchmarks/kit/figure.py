@@ -12,6 +12,8 @@ class Figure:
     _: KW_ONLY
     at_most: float | None = None
     at_least: float | None = None
+    aim: float | None = None
+    """A lower figure to tune toward. Missing it is said, and is no failure."""
     note: str = ""
 
     @property
@@ -29,6 +31,9 @@ class Figure:
         limits = (("<=", self.at_most), (">=", self.at_least))
         target = ", ".join(f"{sign} {_number(n)}" for sign, n in limits if n is not None)
         verdict = {None: "", True: "met", False: "MISSED"}[self.met]
+        if self.aim is not None:
+            reached = self.value is not None and self.value <= self.aim
+            verdict += f"; aim of {_number(self.aim)} {'met' if reached else 'missed'}"
         row = f"  {self.what:56} {_number(self.value):>9} {self.unit:10} {target:10} {verdict}"
         return row.rstrip() + (f"\n      {self.note}" if self.note else "")
 
