@@ -35,6 +35,7 @@ from gpuprof.model.errors import GpuprofError, UsageError
 from gpuprof.model.times import ALL_TIME, Window
 from gpuprof.recording.reader import recordings_in
 
+_FORMATS = ("perfetto", "stepstats", "parquet", "csv")
 _log = logging.getLogger("gpuprof")
 
 _Writer = Callable[[Iterable[Entry], IO[bytes]], None]
@@ -44,8 +45,7 @@ def add_arguments(parser: Parser) -> None:
     parser.usage = "%(prog)s [DIR...] --format FORMAT [-o FILE] [OPTION...]"
     add_directories(parser)
     add = parser.add_argument
-    formats = ("perfetto", "stepstats", "parquet", "csv")
-    add("--format", type=str.lower, choices=formats, help="required")
+    add("--format", type=str.lower, choices=_FORMATS, help="required")
     add_output(parser)
     add(
         "--partition",
@@ -83,7 +83,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _check(arguments: argparse.Namespace) -> None:
     to_file = arguments.output is not None and str(arguments.output) != "-"
     if arguments.format is None:
-        raise UsageError("no format is given: add --format perfetto, stepstats, parquet or csv")
+        raise UsageError(f"no format is given: add --format {'|'.join(_FORMATS)}")
     if arguments.partition:
         if arguments.format != "parquet" or not to_file:
             raise UsageError("--partition writes Parquet files: add --format parquet -o DIRECTORY")
