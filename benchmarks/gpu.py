@@ -19,6 +19,7 @@ from benchmarks.kit.bench import PROGRAMS
 from benchmarks.kit.exporter import start_exporter
 from benchmarks.kit.trainer import TURN_SECONDS, Trainer, Turn, steps_lost
 from benchmarks.kit.usage import family, measure_usage
+from benchmarks.snapshot import beside_peers
 from gpuprof import GpuprofError, snapshot
 from gpuprof.model.sizes import GIB, MIB
 
@@ -37,6 +38,10 @@ class _Allocator:
             {"CUDA_VISIBLE_DEVICES": uuid},
             **pipes,
         )
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
 
     def ask(self, *words: object) -> None:
         print(*words, file=self._process.stdin, flush=True)
@@ -61,6 +66,7 @@ def run(bench: Bench) -> Iterator[Figure]:
             yield from _training(training, device.uuid)
         # Last, so that a peer which fails costs no other figure.
         yield from _footprints(part)
+        yield from beside_peers(part, {}, [allocator.pid])
 
 
 def _call_costs() -> Iterator[Figure]:

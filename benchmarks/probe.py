@@ -63,7 +63,7 @@ def _start(bench: Bench) -> Iterator[Figure]:
 
 def _workloads(bench: Bench) -> Iterator[_Workload]:
     if shutil.which("nvidia-smi") and importlib.util.find_spec("torch"):
-        yield _Workload("PyTorch on a GPU", (), sys.executable, {})
+        yield _Workload(f"PyTorch on {gpuprof.snapshot().devices[0].name}", (), sys.executable, {})
         return
     if CUDA_PYTHON.exists():
         wrapper = (CUDA_PYTHON, "-m", "tests.standin.cuda")

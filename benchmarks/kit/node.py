@@ -2,11 +2,11 @@
 
 import random
 import tempfile
-from pathlib import Path
 
 from benchmarks.kit.bench import Bench
 from gpuprof.model.sizes import GIB, MIB
 from tests.standin import StandIn, build_library
+from tests.standin.build import FOR_PEERS
 
 HOLDERS_PER_GPU = 4
 HELD_BYTES = 4 * GIB
@@ -21,7 +21,7 @@ class Node:
     ) -> None:
         """With so many MIG slices of each GPU, `gpus` are the slices."""
         place = tempfile.mkdtemp(dir=bench.directory)
-        library = build_library(place, extra_sources=[Path(__file__).with_name("peer_calls.c")])
+        library = build_library(place, extra_sources=[FOR_PEERS])
         self.driver = StandIn(library, place)
         self.environment = self.driver.environment
         self.gpus = [self.driver.add_gpu() for _ in range(gpu_count)]

@@ -1,4 +1,4 @@
-"""These tests need an idle GPU 0 of 12 GiB or more. scripts/test-cuda-standin rehearses them."""
+"""These tests need an idle GPU 0 of 12 GiB or more. scripts/test-gpu runs or rehearses them."""
 
 import os
 import shutil

@@ -5,6 +5,8 @@ import os
 import subprocess
 from pathlib import Path
 
+FOR_PEERS = Path(__file__).with_name("nvml_for_peers.c")
+
 
 def nvml_header():
     """From the nvidia-nvml-dev package, unless NVML_HEADER names another copy."""

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.harness import MIB
 from tests.standin import StandIn, build_library
-from tests.standin.build import compile_library
+from tests.standin.build import FOR_PEERS, compile_library
 from tests.standin.cuda.books import Books
 
 HERE = Path(__file__).resolve().parent
@@ -33,7 +33,7 @@ def build(directory):
     smi = shlex.join([sys.executable, str(HERE / "nvidia_smi.py")])
     (directory / "nvidia-smi").write_text(f'#!/bin/sh\nexec {smi} "$@"\n')
     (directory / "nvidia-smi").chmod(0o755)
-    nvml = build_library(directory, extra_sources=[HERE / "nvml_for_pytorch.c"])
+    nvml = build_library(directory, extra_sources=[HERE / "nvml_for_pytorch.c", FOR_PEERS])
     return nvml, f"{runtime} {real_runtime} {cublas}"
 
 
