@@ -22,6 +22,7 @@ MAX_ATTACHMENT_BYTES = 4 * 2**20
 _MAX_TROUBLE_TEXT = 200
 # A program that closes every descriptor gets the low numbers back, even in the middle of a send.
 _HIGH_DESCRIPTOR = 200
+_CONNECT_WAIT_SECONDS = 1.0
 
 
 def attachment_name(pid: int, number: int) -> str:
@@ -98,18 +99,20 @@ class Link:
         line = self._own_socket()
         if line is not None:
             return line
-        if not self._connecting.acquire(blocking=False):
+        # Connecting never waits for gpuprof, so another thread that is at it will soon be done.
+        if not self._connecting.acquire(timeout=_CONNECT_WAIT_SECONDS):
             raise BlockingIOError
         try:
-            with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as low:
-                number = fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, _HIGH_DESCRIPTOR)
-            line = socket.socket(fileno=number)
-            line.setblocking(False)
-            line.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
-            line.connect(os.path.join(self.directory, SOCKET_NAME))
-            self._inode, self._socket = os.fstat(line.fileno()).st_ino, line
-            return line
+            return self._own_socket() or self._connect()
         finally:
-            if line is not None and line is not self._socket:
-                line.close()
             self._connecting.release()
+
+    def _connect(self) -> socket.socket:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as low:
+            low.setblocking(False)
+            low.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+            low.connect(os.path.join(self.directory, SOCKET_NAME))
+            line = socket.socket(fileno=fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, _HIGH_DESCRIPTOR))
+        line.setblocking(False)
+        self._inode, self._socket = os.fstat(line.fileno()).st_ino, line
+        return line
