@@ -1,6 +1,13 @@
 """One listing of a device's processes."""
 
-from gpuprof.collect.machine import Driver, DriverError, Fault, Holders, ProcessTable
+from gpuprof.collect.machine import (
+    Driver,
+    DriverError,
+    Failure,
+    Holders,
+    ProcessTable,
+    answer_or_failure,
+)
 from gpuprof.collect.readings import Listed
 from gpuprof.model.reasons import HIDDEN_BY_NAMESPACE
 from gpuprof.model.snapshot import Process, evolve
@@ -9,12 +16,9 @@ from gpuprof.model.snapshot import Process, evolve
 def read_holders(driver: Driver, uuid: str) -> tuple[Holders, int | None]:
     """The driver's list, and the device's use if that stood still while the list was made."""
     before = _used(driver, uuid)
-    try:
-        holders = driver.holders(uuid)
-    except DriverError as error:
-        if error.failure.fault is Fault.DRIVER_DOWN:
-            raise
-        holders = Holders([], error.failure.reason)
+    holders = answer_or_failure(driver.holders, uuid)
+    if isinstance(holders, Failure):
+        holders = Holders([], holders.reason)
     return holders, before if before == _used(driver, uuid) else None
 
 

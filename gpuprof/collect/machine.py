@@ -2,10 +2,12 @@
 
 import enum
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from gpuprof.model.selection import Gpu
 from gpuprof.model.snapshot import Event, Process
+
+_Answer = TypeVar("_Answer")
 
 
 class Fault(enum.Enum):
@@ -34,6 +36,16 @@ class DriverError(Exception):
     def __init__(self, fault: Fault, reason: str) -> None:
         super().__init__(reason)
         self.failure = Failure(fault, reason)
+
+
+def answer_or_failure(ask: Callable[..., _Answer], *arguments: object) -> _Answer | Failure:
+    """A failed call costs only its own answer, unless the whole driver is down."""
+    try:
+        return ask(*arguments)
+    except DriverError as error:
+        if error.failure.fault is Fault.DRIVER_DOWN:
+            raise
+        return error.failure
 
 
 class Memory(NamedTuple):

@@ -1,4 +1,4 @@
-"""One round of memory reads. This is the only code that runs at every poll.
+"""One round of memory reads, as made at every poll.
 
 After each sleep the processor's caches are cold, so a round costs about as much as the amount of
 different code that it runs. Repeating the same few steps for each device is nearly free.
@@ -8,7 +8,7 @@ import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from gpuprof.collect.machine import DriverError, Failure, Fault, Memory, Sweep, SweepOrders
+from gpuprof.collect.machine import Failure, Memory, Sweep, SweepOrders, answer_or_failure
 
 
 class StructCall(NamedTuple):
@@ -62,10 +62,6 @@ def _attempt(
 ) -> Memory | Failure:
     orders.sign[0] = orders.marks[uuid]
     try:
-        return read(*arguments)
-    except DriverError as error:
-        if error.failure.fault is Fault.DRIVER_DOWN:
-            raise
-        return error.failure
+        return answer_or_failure(read, *arguments)
     finally:
         orders.sign[0] = 0

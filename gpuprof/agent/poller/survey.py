@@ -9,7 +9,7 @@ from gpuprof.agent.poller import vitals as slot
 from gpuprof.agent.poller.channel import Channel
 from gpuprof.agent.poller.lane import Lane
 from gpuprof.agent.poller.vitals import Call
-from gpuprof.collect.machine import Driver, DriverError, Failure, Fault
+from gpuprof.collect.machine import Driver, Failure, Fault, answer_or_failure
 from gpuprof.collect.readings import Described, Happened, MemoryRead, UtilizationRead, XidsWatched
 from gpuprof.model.selection import Gpu
 from gpuprof.model.snapshot import Event
@@ -96,10 +96,6 @@ class Survey:
         self._vitals[slot.LISTER_BEAT] += 1
         self._vitals[slot.LISTER_CALL] = call
         try:
-            return ask(*arguments)
-        except DriverError as error:
-            if error.failure.fault is Fault.DRIVER_DOWN:
-                raise
-            return error.failure
+            return answer_or_failure(ask, *arguments)
         finally:
             self._vitals[slot.LISTER_CALL] = 0
