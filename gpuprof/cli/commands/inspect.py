@@ -12,13 +12,13 @@ examples:
 
 import argparse
 import json
-import shlex
 from dataclasses import replace
 from pathlib import Path
 
 from gpuprof.allocators.files import inspect_file
 from gpuprof.allocators.inspection import Inspection, inspection_to_json
 from gpuprof.cli import extras
+from gpuprof.cli.hints import why_command_for
 from gpuprof.cli.output import (
     output_to,
     prompt_if_pasting,
@@ -28,7 +28,6 @@ from gpuprof.cli.output import (
 )
 from gpuprof.cli.parsing import Parser, add_format, add_output, checked, whole_number
 from gpuprof.model.errors import GpuprofError
-from gpuprof.model.text import valid_text
 from gpuprof.probe import SNAPSHOT_PATTERN
 from gpuprof.recording.layout import LOCK_NAME
 
@@ -61,7 +60,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise GpuprofError(f"{source} is a directory: name a file, or try 'gpuprof why' on it")
     inspection = inspect_file(source, arguments.device)
     if source.match(SNAPSHOT_PATTERN) and (source.parent / LOCK_NAME).exists():
-        why = valid_text(shlex.join(["gpuprof", "why", str(source.parent)]))
+        why = why_command_for(source.parent)
         note = f"A snapshot cannot show a neighbour, a cap or a leak. For the cause, trust: {why}"
         inspection = replace(inspection, notes=(note, *inspection.notes))
     if arguments.format == "pb" and inspection.dump is None:

@@ -7,7 +7,6 @@ oversized GPUs. Each comes with its evidence and a next step.
 import argparse
 import json
 import logging
-import shlex
 from pathlib import Path
 from typing import get_args
 
@@ -16,6 +15,7 @@ from gpuprof.analysis.owners import EVERYONE
 from gpuprof.analysis.report import build_report, read_history
 from gpuprof.analysis.result import GroupBy
 from gpuprof.cli import extras
+from gpuprof.cli.hints import why_command_for
 from gpuprof.cli.output import output_to, text_output_to
 from gpuprof.cli.owner_filters import add_owner_filters, owner_filter_of
 from gpuprof.cli.parsing import (
@@ -27,7 +27,6 @@ from gpuprof.cli.parsing import (
     checked,
     window_of,
 )
-from gpuprof.model.text import valid_text
 from gpuprof.model.times import SECOND, parse_duration
 from gpuprof.recording.reader import recordings_in
 
@@ -64,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
         extras.require("html")
     recordings = recordings_in(arguments.directories)
     history = read_history(recordings, window, round(arguments.idle_after * SECOND))
-    why_command = valid_text(shlex.join(["gpuprof", "why", *map(str, arguments.directories)]))
+    why_command = why_command_for(*arguments.directories)
     report = build_report(history, only, arguments.by, why_command)
 
     log = logging.getLogger("gpuprof")

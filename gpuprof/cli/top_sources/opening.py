@@ -3,13 +3,13 @@
 import argparse
 import logging
 import os
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gpuprof.agent.plan import Plan
+from gpuprof.cli.hints import why_command_for
 from gpuprof.cli.owner_filters import owner_filter_of
 from gpuprof.cli.parsing import EMPTY_WINDOW, window_of
 from gpuprof.cli.polling_options import plan_of
@@ -101,7 +101,7 @@ def _replays(
     path: Path | None, window: Window, scope: Scope, notices: Notices, stack: ExitStack
 ) -> list[Replay]:
     directories = [] if path is None else [path]
-    why_command = valid_text(shlex.join(["gpuprof", "why", *map(str, directories)]))
+    why_command = why_command_for(*directories)
     if path is None or os.path.isdir(path):
         recordings = recordings_in(directories)
     else:
