@@ -4,7 +4,7 @@ import pytest
 
 from tests.analysis.tenants import H100, Log, Tenant
 from tests.harness import run
-from tests.judges.programs import program
+from tests.judges.mouse import double_click_slowly, drag_across, point_into
 
 pytestmark = pytest.mark.judge
 
@@ -13,35 +13,16 @@ USER = '<a href="//x.invalid">"lab"</a>'
 WHOLE = ["2026-03-01 12:00:00.000", "2026-03-01 14:00:00.000"]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
-
-
 @pytest.fixture
-def open_page(browser, tmp_path):
-    """In another time zone than the report's. The page must ask for nothing and raise nothing."""
-    path, requests, errors = tmp_path / "page.html", [], []
-    page = browser.new_page(
-        offline=True, timezone_id="Asia/Tokyo", viewport={"width": 1240, "height": 1100}
-    )
-    page.set_default_timeout(90_000)
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-
+def open_page(visit, tmp_path):
     def open_(log):
+        path = tmp_path / "page.html"
         run("report", log.record(tmp_path / "r"), "--html", path, env={"TZ": "UTC"}, check=True)
-        page.goto(path.as_uri())
+        page = visit(path)
         page.wait_for_selector(".plot .nsewdrag")
         return page
 
-    yield open_
-    page.close()
-    assert (requests, errors) == ([path.as_uri()], [])
+    return open_
 
 
 def story():
@@ -58,19 +39,19 @@ def ranges(page):
     return page.locator(".plot").evaluate_all("all => all.map(plot => plot.layout.xaxis.range)")
 
 
+def first_chart(page):
+    return page.locator(".plot .nsewdrag").first
+
+
 def point_at(page, minute):
-    box = page.locator(".plot .nsewdrag").first.bounding_box()
-    page.mouse.move(box["x"] + box["width"] * minute / 120, box["y"] + box["height"] / 2, steps=3)
+    point_into(page, first_chart(page), minute / 120)
 
 
 def test_the_charts_zoom_together(open_page):
     page = open_page(story())
     assert ranges(page) == [WHOLE, WHOLE]
 
-    point_at(page, 60.5)
-    page.mouse.down()
-    point_at(page, 90.5)
-    page.mouse.up()
+    drag_across(page, first_chart(page), 60.5 / 120, 90.5 / 120)
     page.wait_for_selector("#zoom-reset:enabled")
     zoomed = [[time[11:16] for time in both] for both in ranges(page)]
     assert zoomed == [["13:00", "13:30"]] * 2
@@ -80,8 +61,9 @@ def test_the_charts_zoom_together(open_page):
     assert ranges(page) == [WHOLE, WHOLE]
     page.click("#zoom-to-failure")
     assert [time[11:16] for time in ranges(page)[1]] == ["13:45", "13:51"]
-    page.locator(".plot .nsewdrag").first.dblclick(force=True)
-    page.wait_for_selector("#zoom-reset:disabled")
+    double_click_slowly(page, first_chart(page))
+    assert ranges(page) == [WHOLE, WHOLE]
+    assert page.is_disabled("#zoom-reset")
     page.click(".mark.shortage")
     assert "free at 2026-03-01 13:49" in page.inner_text(".finding:target")
     page.click(".finding:target button")

@@ -78,7 +78,7 @@ function draw(chart) {
     yaxis: {range: [0, top / scale], visible: chart.steps.length > 0, fixedrange: true, ticksuffix: ` ${unit} `, nticks: 5, zeroline: false, gridcolor: "#eef1f4"},
   };
   const first = !chart.plot.data;
-  Plotly.react(chart.plot, traces, layout, {displayModeBar: false, responsive: true, showTips: false, doubleClick: false});
+  Plotly.react(chart.plot, traces, layout, CHART_CONFIG);
   if (first) listen(chart);
   drawLegend(chart, stack, gaps);
   chart.stale = false;
@@ -126,7 +126,7 @@ function listen(chart) {
   chart.plot.on("plotly_relayout", change => {
     if ("xaxis.range[0]" in change || "xaxis.range[1]" in change) zoom(...chart.plot.layout.xaxis.range.map(timeOf));
   });
-  chart.plot.on("plotly_doubleclick", () => zoom(...WHOLE));
+  onDoubleClick(chart.plot, () => zoom(...WHOLE));
   chart.plot.addEventListener("mousemove", event => showTooltip(chart, event));
   chart.plot.addEventListener("mouseleave", () => byId("tooltip").hidden = true);
 }

@@ -1,0 +1,23 @@
+"""What the tests of both pages do with the mouse."""
+
+
+def drag_across(page, area, start, end):
+    """From one fraction of the area's width to another."""
+    point_into(page, area, start)
+    page.mouse.down()
+    point_into(page, area, end)
+    page.mouse.up()
+
+
+def point_into(page, area, fraction):
+    box = area.bounding_box()
+    page.mouse.move(box["x"] + box["width"] * fraction, box["y"] + box["height"] / 2, steps=3)
+
+
+def double_click_slowly(page, area):
+    """As a busy page gets it: one double-click to the browser, and two clicks to plotly."""
+    point_into(page, area, 0.5)
+    for count in (1, 2):
+        page.wait_for_timeout(700)
+        page.mouse.down(click_count=count)
+        page.mouse.up(click_count=count)
