@@ -11,6 +11,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+import webencodings
 from google.protobuf import empty_pb2, json_format, text_format
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
@@ -91,7 +92,7 @@ def read_config(path: Path) -> GPUOptions:
 
 
 def _from_text(content: bytes) -> options_pb2.GPUOptions:
-    text = content.decode("utf-8-sig")
+    text, _ = webencodings.decode(content, "utf-8", "strict")
     config = options_pb2.ConfigProto()
     whole = _is_config_proto(*_names_in_text(text))
     text_format.Parse(text, config if whole else config.gpu_options, allow_unknown_field=True)

@@ -43,6 +43,7 @@ def test_files_that_tensorflow_wrote(name):
     ("name", "content"),
     [
         ("a.pbtxt", TEXT),
+        ("a.pbtxt", TEXT.encode("utf-16")),
         ("A.TXTPB", "\ufeff# mine\r\n\r\n" + TEXT.replace("\n", ";\r\n")),
         ("a.pbtxt", TEXT + "experimental { virtual_devices { memory_limit_mb: [1, 2] } }"),
         ("a.pbtxt", f'device_filters: "a" "b" new_in_tensorflow: -1 gpu_options: < {TEXT} >'),
@@ -75,7 +76,7 @@ def test_every_spelling_gives_the_same_options(tmp_path, name, content):
         ("a.pbtxt", "\npolling_active_delay_usecs: fast", "2:29"),
         ("a.pbtxt", "polling_active_delay_usecs: -5", "cannot be -5"),
         ("a.pbtxt", "per_process_gpu_memory_fraction: nan", "cannot be nan"),
-        ("a.pbtxt", TEXT.encode("utf-16"), "save it as UTF-8"),
+        ("a.pbtxt", f"# caf\xe9\n{TEXT}".encode("cp1252"), "save it as UTF-8"),
         ("a.pbtxt", "#" * (2**20 + 1), "limit of 1 MiB"),
         ("a.json", '{"gpuOptions": {"alowGrowth": true}}', "did you mean allow_growth?"),
         ("a.json", '{"allow_Growth": true}', "did you mean allow_growth?"),

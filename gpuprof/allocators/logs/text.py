@@ -4,14 +4,14 @@ A message may be wrapped anywhere, even inside a word or a number, with a prefix
 prefixes, colours and all white space are taken out, and messages are matched in what is left.
 """
 
-import codecs
 import itertools
-import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import webencodings
 
 from gpuprof.proto.framing import Readable
 
@@ -87,23 +87,21 @@ def read_passages(stream: Readable, clues: Sequence[bytes]) -> Iterator[list[Pas
 
 
 def looks_binary(head: bytes) -> bool:
-    text = head.decode(json.detect_encoding(head), "replace")
+    text, _ = webencodings.decode(head, "utf-8")
     return len(_NOT_TEXT.findall(text)) > len(text) / 20
 
 
 def _stretches(stream: Readable) -> Iterator[tuple[str, str]]:
     """The text in pieces of bounded size, each with the start of what follows it."""
-    block = stream.read(_BLOCK_BYTES)
-    decoder = codecs.getincrementaldecoder(json.detect_encoding(block))("replace")
+    decoder = webencodings.IncrementalDecoder("utf-8")  # unless a byte-order mark says otherwise
     text = ""
-    while block:
+    while block := stream.read(_BLOCK_BYTES):
         text += decoder.decode(block)
         if (latest := len(text) - _OVERLAP) > _OVERLAP:
             breaks = (text.rfind(mark, latest - _OVERLAP, latest) for mark in ("\n", "\r", " "))
             cut = next((place + 1 for place in breaks if place >= 0), latest)
             yield text[:cut], text[cut:]
             text = text[cut:]
-        block = stream.read(_BLOCK_BYTES)
     yield text, ""
 
 
