@@ -12,6 +12,7 @@ import pickle
 import resource
 import signal
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NoReturn, TypeVar, cast
 
 import psutil
@@ -47,9 +48,8 @@ def read_pickle(content: bytes, read: Callable[[object], _Result]) -> _Result:
             os.close(incoming)
             with open(outgoing, "wb") as pipe:
                 pickle.dump(_in_child(content, read), pipe)
-            os._exit(0)
         finally:
-            os._exit(1)
+            os._exit(0)
     os.close(outgoing)
     try:
         with open(incoming, "rb") as pipe:
@@ -58,10 +58,12 @@ def read_pickle(content: bytes, read: Callable[[object], _Result]) -> _Result:
         os.kill(child, signal.SIGKILL)
         raise
     finally:
-        _, status = os.waitpid(child, 0)
-    if status:
-        raise GpuprofError(_TOO_COSTLY)
-    result = pickle.loads(answer)  # written by the child above, and not by the file's author
+        with suppress(ChildProcessError):  # where SIGCHLD is ignored, the kernel reaps it
+            os.waitpid(child, 0)
+    try:
+        result = pickle.loads(answer)  # written by the child above, and not by the file's author
+    except (EOFError, pickle.UnpicklingError):  # a limit ended it before it had answered
+        raise GpuprofError(_TOO_COSTLY) from None
     if isinstance(result, Exception):
         raise result
     return cast(_Result, result)

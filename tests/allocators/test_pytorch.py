@@ -1,6 +1,7 @@
 import gzip
 import lzma
 import pickle
+import signal
 
 import pytest
 from hypothesis import given
@@ -11,7 +12,7 @@ from gpuprof.allocators.source_lines import holder_name
 from gpuprof.model.errors import GpuprofError
 from gpuprof.proto.allocator_pb2 import MemoryDump
 from tests.allocators.pools import Pool, fragmented, saved, stack
-from tests.harness import MIB, assert_refused
+from tests.harness import MIB, assert_refused, run_json
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, lzma.compress])
@@ -26,6 +27,16 @@ def test_fragmentation(inspect, pack, protocol):
         {"name": f"/src/train.py:{line} (step)", "bytes": 20 * MIB} for line in (11, 13)
     ]
     assert "expandable_segments:True" in result["advice"][0]
+
+
+def test_a_parent_may_have_left_sigchld_ignored(tmp_path):
+    found = run_json(
+        "inspect",
+        saved(tmp_path, fragmented().snapshot()),
+        preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN),
+    )
+
+    assert found["cause"] == "fragmentation"
 
 
 def test_a_setting_that_is_on_is_not_advised(inspect):
