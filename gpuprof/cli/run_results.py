@@ -44,7 +44,9 @@ def conclude(
         _log.warning(run_text.left_behind_line(outcome.left_behind))
     if kept and outcome.recording is not None:
         _log.info(run_text.recording_line(outcome.recording))
-    written = summary is None or _try("write the summary", lambda: _write(outcome, summary))
+    # A process can have spans without being on any GPU.
+    pids = outcome.pids | (probes.receiver.heard_from if probes else set())
+    written = summary is None or _try("write the summary", lambda: _write(outcome, pids, summary))
     verdict = 0 if limit is None else _gate(outcome, limit)
     if verdict == _OVER_THE_LIMIT:
         return verdict
@@ -94,14 +96,14 @@ def _print_post_mortem(outcome: Outcome) -> None:
         print(file=sys.stderr)
 
 
-def _write(outcome: Outcome, path: Path) -> None:
+def _write(outcome: Outcome, pids: frozenset[int], path: Path) -> None:
     from gpuprof.analysis.owners import OwnerFilter
     from gpuprof.analysis.report import build_report, read_history
     from gpuprof.views.report_json import report_to_json
 
     recordings = [] if outcome.recording is None else [outcome.recording]
     history = read_history(recordings, outcome.window)
-    report = report_to_json(build_report(history, OwnerFilter(pids=outcome.pids)))
+    report = report_to_json(build_report(history, OwnerFilter(pids=pids)))
     peaks = [
         {
             "uuid": peak.device.uuid,

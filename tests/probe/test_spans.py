@@ -1,3 +1,4 @@
+import json
 import threading
 
 import gpuprof
@@ -76,3 +77,12 @@ def test_with_no_framework_a_span_has_only_its_time_and_errors_pass_through(prob
     assert (result.code, span.peak_bytes) == (7, None)
     assert span.microseconds >= 10_000
     assert span.start_micros > result.snapshots[0].time_micros - 10**6
+
+
+def test_the_summary_has_the_spans_of_a_process_that_is_on_no_gpu(probed, tmp_path):
+    summary = tmp_path / "summary.json"
+    probed("import gpuprof\nwith gpuprof.span('load'): pass", "--summary", summary)
+
+    assert [(s["name"], s["runs"]) for s in json.loads(summary.read_text())["spans"]] == [
+        ("load", 1)
+    ]
