@@ -60,7 +60,11 @@ def add_polling_options(parser: Parser) -> None:
         metavar="SHARE",
         help="a budget for each process, as in 0.5; it is recorded, never enforced",
     )
-    add("--allow-growth", action="store_true", help="set allow_growth in the recorded options")
+    add(
+        "--allow-growth",
+        action="store_true",
+        help="under run, keep TensorFlow and JAX from preallocating; elsewhere only recorded",
+    )
     add(
         "--nvml-budget",
         type=_budget,
