@@ -113,14 +113,14 @@ def add_directories(parser: Parser) -> None:
     parser.add_argument(
         "directories",
         nargs="*",
-        type=Path,
+        type=home_path,
         metavar="DIR",
         help="recordings, or directories of them (default: the service's and your own)",
     )
 
 
 def add_output(parser: Parser) -> None:
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to this file")
+    parser.add_argument("-o", "--output", type=home_path, metavar="FILE", help="write to this file")
 
 
 def add_format(parser: Parser, formats: Sequence[str]) -> None:

@@ -17,7 +17,7 @@ from gpuprof.agent.service import serve
 from gpuprof.agent.sinks.base import Sink
 from gpuprof.analysis.postmortem import find_post_mortem
 from gpuprof.cli.output import text_output_to
-from gpuprof.cli.parsing import Parser, checked
+from gpuprof.cli.parsing import Parser, checked, home_path
 from gpuprof.model.errors import GpuprofError
 from gpuprof.model.snapshot import Snapshot, evolve
 from gpuprof.model.text import printable
@@ -31,7 +31,7 @@ from gpuprof.views.why_text import print_post_mortem
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.add_argument("--dir", type=Path, help="keep the recording in this directory")
+    parser.add_argument("--dir", type=home_path, help="keep the recording in this directory")
     parser.add_argument(
         "--duration",
         type=checked(parse_duration),

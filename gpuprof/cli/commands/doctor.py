@@ -6,11 +6,10 @@ the agent has. It exits with 1 only when gpuprof cannot work here.
 
 import argparse
 import json
-from pathlib import Path
 
 from gpuprof.agent.one_shot import DEFAULT_TIMEOUT_SECONDS
 from gpuprof.cli.output import text_output_to
-from gpuprof.cli.parsing import Parser, add_format, checked
+from gpuprof.cli.parsing import Parser, add_format, checked, home_path
 from gpuprof.cli.polling_options import add_polling_options, plan_of
 from gpuprof.doctor.examination import examine
 from gpuprof.model.addresses import SERVICE_SOCKET, parse_socket_address
@@ -24,7 +23,7 @@ _LONGEST_TIMEOUT_SECONDS = 3000.0
 def add_arguments(parser: Parser) -> None:
     add_format(parser, ("table", "json"))
     parser.add_setting(
-        "--dir", type=Path, help="check this recording (default: the service's and your own)"
+        "--dir", type=home_path, help="check this recording (default: the service's and your own)"
     )
     parser.add_setting(
         "--retain-size", type=parse_size, metavar="SIZE", help="the room it needs (default: 2GiB)"

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from gpuprof.analysis.wording import count_text
-from gpuprof.cli.parsing import Parser, checked, whole_number
+from gpuprof.cli.parsing import Parser, checked, home_path, whole_number
 from gpuprof.cli.progress import progress
 from gpuprof.cli.stopping import exit_on_stop_signals
 from gpuprof.model.access import refusal
@@ -33,7 +33,12 @@ def add_arguments(parser: Parser) -> None:
     parser.usage = "%(prog)s FILE --dir DIR [OPTION...]"
     add = parser.add_argument
     add("file", metavar="FILE", help="the log, or - for standard input")
-    add("--dir", type=Path, required=True, help="where the recording goes; it must hold none yet")
+    add(
+        "--dir",
+        type=home_path,
+        required=True,
+        help="where the recording goes; it must hold none yet",
+    )
     add("--host", type=valid_text, metavar="NAME", help="the machine, if the file names none")
     add(
         "--columns",

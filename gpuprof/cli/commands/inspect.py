@@ -26,7 +26,7 @@ from gpuprof.cli.output import (
     refuse_overwriting,
     text_output_to,
 )
-from gpuprof.cli.parsing import Parser, add_format, add_output, checked, whole_number
+from gpuprof.cli.parsing import Parser, add_format, add_output, checked, home_path, whole_number
 from gpuprof.model.errors import GpuprofError
 from gpuprof.probe import SNAPSHOT_PATTERN
 from gpuprof.recording.layout import LOCK_NAME
@@ -34,11 +34,13 @@ from gpuprof.recording.layout import LOCK_NAME
 
 def add_arguments(parser: Parser) -> None:
     parser.usage = "%(prog)s [OPTION...] FILE"
-    parser.add_argument("file", type=Path, metavar="FILE", help="plain, gzip or xz; - is stdin")
+    parser.add_argument(
+        "file", type=home_path, metavar="FILE", help="plain, gzip or xz; - is stdin"
+    )
     add_format(parser, ("table", "json", "pb"))
     add_output(parser)
     parser.add_argument(
-        "--html", type=Path, metavar="FILE", help="also draw the blocks and their history here"
+        "--html", type=home_path, metavar="FILE", help="also draw the blocks and their history here"
     )
     parser.add_argument(
         "--device",

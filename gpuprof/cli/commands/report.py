@@ -7,7 +7,6 @@ oversized GPUs. Each comes with its evidence and a next step.
 import argparse
 import json
 import logging
-from pathlib import Path
 from typing import get_args
 
 from gpuprof.analysis.history.hosts import DEFAULT_IDLE_MICROS
@@ -25,6 +24,7 @@ from gpuprof.cli.parsing import (
     add_format,
     add_window,
     checked,
+    home_path,
     window_of,
 )
 from gpuprof.model.times import SECOND, parse_duration
@@ -44,7 +44,10 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_argument("--all", action="store_true", help="print every row and every finding")
     parser.add_argument(
-        "--html", type=Path, metavar="FILE", help="also write a page with timelines to this file"
+        "--html",
+        type=home_path,
+        metavar="FILE",
+        help="also write a page with timelines to this file",
     )
     add_window(parser)
     add_owner_filters(parser)

@@ -15,7 +15,6 @@ import signal
 import sys
 import threading
 from contextlib import ExitStack
-from pathlib import Path
 
 from gpuprof.agent.job.command import CannotStart
 from gpuprof.agent.job.environment import command_environment
@@ -44,7 +43,10 @@ def add_arguments(parser: Parser) -> None:
         help="record here (default: a new folder under $XDG_STATE_HOME/gpuprof)",
     )
     parser.add_argument(
-        "--summary", type=Path, metavar="FILE", help="write the command's report there, as JSON"
+        "--summary",
+        type=home_path,
+        metavar="FILE",
+        help="write the command's report there, as JSON",
     )
     parser.add_argument(
         "--max-memory",

@@ -20,6 +20,7 @@ from gpuprof.cli.parsing import (
     add_format,
     add_window,
     checked,
+    home_path,
     whole_number,
     window_of,
 )
@@ -39,7 +40,9 @@ def add_arguments(parser: Parser) -> None:
     add("--pid", type=checked(whole_number), help="the end of this process, or of its workers")
     add("--job", type=str.strip, metavar="ID", help="the end of this Slurm job")
     add("--pod", type=str.strip, metavar="NAME", help="the end of this pod: NAME or NAMESPACE/NAME")
-    add("--log", type=Path, metavar="FILE", help="the job's output, with its error; - is stdin")
+    add(
+        "--log", type=home_path, metavar="FILE", help="the job's output, with its error; - is stdin"
+    )
     add_format(parser, ("text", "json"))
     add_window(parser)
 
