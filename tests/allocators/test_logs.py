@@ -252,7 +252,7 @@ def test_ranks_that_write_at_once():
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_encodings(inspect, encoding):
-    text = "caf\xe9\n" + SHARED.replace(" GiB", "\xa0GiB" if "utf" in encoding else " GiB")
+    text = "caf\xe9\n" + SHARED.replace(" ", "\xa0" if "utf" in encoding else " ")
     assert inspect(gzip.compress(text.encode(encoding)))["allocated_bytes"] == 4 * GIB
 
 

@@ -96,7 +96,7 @@ def _stretches(stream: Readable) -> Iterator[tuple[str, str]]:
     decoder = webencodings.IncrementalDecoder("utf-8")  # unless a byte-order mark says otherwise
     text = ""
     while block := stream.read(_BLOCK_BYTES):
-        text += decoder.decode(block)
+        text += decoder.decode(block).replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a page
         if (latest := len(text) - _OVERLAP) > _OVERLAP:
             breaks = (text.rfind(mark, latest - _OVERLAP, latest) for mark in ("\n", "\r", " "))
             cut = next((place + 1 for place in breaks if place >= 0), latest)
