@@ -8,6 +8,12 @@ from gpuprof.allocators.remedies import remedies
 from gpuprof.model.sizes import GIB, size_text
 
 _WORTH_MENTIONING = GIB
+# A card's capacity here leaves out what the driver reserves.
+_ROOM_WORDS = {
+    "card": "the card offers",
+    "pool": "the pool's limit is",
+    "reach": "it could have",
+}
 
 
 @dataclass(frozen=True)
@@ -45,11 +51,10 @@ def _judge(figures: Figures) -> tuple[Cause, str]:
     allocated, cached = figures.allocated_bytes or 0, figures.cached_bytes or 0
     free = figures.free_bytes or 0
     if allocated + request > capacity:
-        room = {"card": "the card has", "pool": "the pool's limit is", "reach": "it could have"}
-        return "too_large", (
-            f"The job needed {size_text(allocated + request)} for tensors, "
-            f"and {room[figures.scope]} {size_text(capacity)}."
-        )
+        needed, room = size_text(allocated + request), size_text(capacity)
+        excess = f": {size_text(allocated + request - capacity)} too little" * (needed == room)
+        limit = _ROOM_WORDS[figures.scope]
+        return "too_large", f"The job needed {needed} for tensors, and {limit} {room}{excess}."
     if figures.scope == "pool":
         return "fragmentation", (
             f"The pool had room for {size_text(capacity - allocated)}, "

@@ -203,6 +203,14 @@ def test_the_first_message_with_figures_is_explained(inspect):
     assert inspect(log, "--device", 0)["cause"] == "too_large"
 
 
+def test_a_summary_that_repeats_the_start_is_no_second_failure():
+    assert len(read(f"E   {SHARED}\nFAILED t.py::test_a - {START}...\n")) == 1
+
+
+def test_figures_that_round_alike_get_their_difference(inspect):
+    assert inspect(pytorch(0.5, 14.02, 0))["summary"].endswith("16.0 GiB: 20 MiB too little.")
+
+
 def test_warnings_and_source_code_are_no_failures():
     assert not read(
         "Allocator (GPU_0_bfc) ran out of memory trying to allocate 2.18GiB with freed_by_count=0. "
@@ -223,6 +231,7 @@ PREFIXES = [
     "Mar  1 10:14:22 node7 python[88]: ",
     "W0000 00:00:1798203802.404034    3518 bfc_allocator.cc:598] ",
     "trainer-1  | ",
+    "2026-03-01 12:00:01.123 | ERROR    | __main__:train:88 - ",
 ]
 SAVES = [
     str,

@@ -35,7 +35,13 @@ def read_messages(stream: Readable) -> list[OomMessage]:
     firsts: dict[OomMessage, OomMessage] = {}
     for message in log.messages[:MOST_MESSAGES]:
         firsts.setdefault(replace(message, line=0), message)
-    return list(firsts.values())
+    # A summary, such as pytest's, repeats only the start of one.
+    whole = {(one.rank, one.figures.requested_bytes) for one in firsts if not one.is_vague}
+    return [
+        one
+        for one in firsts.values()
+        if not (one.figures.cut_short and (one.rank, one.figures.requested_bytes) in whole)
+    ]
 
 
 def main_message(messages: Sequence[OomMessage]) -> OomMessage:

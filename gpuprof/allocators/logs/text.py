@@ -35,6 +35,7 @@ _PREFIXES = (
     rf"[IWEF](?:\d{{4}} {_CLOCK}[\d.]* +\d+)? \S{{1,200}}:\d+\]",  # glog
     r"(?:DEBUG|INFO|WARNING|ERROR|CRITICAL)\b:?",
     r"\[(?![\d,]*\])[^\]]{1,100}\]:?",  # any bracket but a tensor's shape
+    r"[\w.]{1,100}:[\w<>]{1,60}:\d+ -(?=\s)",  # loguru
     r"std(?:out|err) [FP]\b",  # a container runtime's log file
     r"[a-z][\w.-]{0,60}\d(?::(?=\s)| +\|)",  # pdsh, Docker Compose
     r"[>|#\"]|E  |- ",
