@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 from gpuprof.allocators.dumps import UNNAMED
@@ -21,10 +20,10 @@ _LABEL_WIDTH = 48
 
 
 def inspect_page(inspection: Inspection, name: str) -> str:
-    names = chain(inspection.top_at_peak[:7], inspection.top)
-    named = dict.fromkeys(holder.name for holder in names if holder.name != UNNAMED)
-    colours = dict(zip(named, PALETTE, strict=False))
     timeline, dump = inspection.timeline, inspection.dump
+    drawn = list(timeline.layers)[1:] if timeline else []  # the first is all the rest
+    named = dict.fromkeys([*drawn, *(top.name for top in inspection.top if top.name != UNNAMED)])
+    colours = dict(zip(named, PALETTE, strict=False))
     has_pool = dump is not None and dump.stats.reserved_bytes > 0
     return render_page(
         "inspect.html.j2",
