@@ -84,6 +84,12 @@ def test_a_shortage_names_who_ended_and_points_to_why(findings, neighbour):
     assert shortage["next_step"].endswith("log0 --at 2026-03-01T12:10:20Z")
 
 
+def test_a_brief_shortage_lasts_from_its_fullest_moment_to_the_ending(findings):
+    tenants = [Tenant(7, 50_000, until=10 + 2 / 3), Tenant(8, 30_500, since=10 + 1 / 3)]
+    [shortage] = findings("shortage", Log(tenants, 20))
+    assert (shortage["since"][11:19], shortage["until"][11:19]) == ("12:10:20", "12:10:40")
+
+
 def test_a_shortage_shows_in_the_device_figure_alone(findings):
     tenant = Tenant(7, lambda t: H100 - 200 if 10 <= t < 11 else 40_000)
     [shortage] = findings("shortage", Log([tenant], 20, lists_processes=False))

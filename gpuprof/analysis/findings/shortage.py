@@ -110,8 +110,12 @@ def _finding(
     history: DeviceHistory, holding: Holding | None, squeezes: list[Squeeze], why_command: str
 ) -> Finding:
     latest, casualty = squeezes[-1], _casualty(squeezes[-1])
-    since = max(history.first, latest.first_minute * MINUTE)
+    # Summaries know only whole minutes, and the fullest moment in them.
+    since = latest.first_minute * MINUTE
+    since = latest.micros if latest.micros < since + MINUTE else max(history.first, since)
     until = min(history.last, latest.until)
+    if casualty is not None and casualty.last >= latest.until - MINUTE:
+        until = max(since, min(until, casualty.last))
     summary = (
         f"{gpu_of(history.device)} had only {size_text(latest.free_bytes)} of "
         f"{size_text(history.device.total_bytes)} free at {minute_text(latest.micros)}"
