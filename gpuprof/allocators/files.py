@@ -48,9 +48,13 @@ def inspect_file(path: Path, device: int | None = None) -> Inspection:
 def read_log_file(path: Path) -> list[OomMessage]:
     """The messages of a log that is plain, gzip or xz. `-` is standard input."""
     from gpuprof.allocators.logs.reader import read_messages
+    from gpuprof.allocators.logs.text import looks_binary
 
     with _opened(path) as stream:
-        return read_messages(stream)
+        messages = read_messages(stream)
+        if not messages and (_PICKLE.match(stream.head) or looks_binary(stream.head)):
+            raise GpuprofError("it is no text log: give a memory file to 'gpuprof inspect'")
+        return messages
 
 
 @contextmanager

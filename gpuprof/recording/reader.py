@@ -1,6 +1,7 @@
 """Reads recordings: snapshots in order, and the gaps between them."""
 
 import heapq
+import os
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -22,6 +23,11 @@ def recordings_in(directories: Sequence[Path]) -> list[Path]:
     """The recordings in or below these directories, or with none, in the default ones."""
     recordings = []
     for directory in directories:
+        if os.path.isfile(directory):
+            raise GpuprofError(
+                f"{directory} is a file, and a recording is a directory: give a job's log to "
+                "'why --log', a memory snapshot to 'inspect', and nvidia-smi's log to 'import'"
+            )
         if not (found := list(find_recordings(directory))):
             problem = "holds no recording" if directory.exists() else "does not exist"
             raise GpuprofError(f"{directory} {problem}: name the --dir of an agent")

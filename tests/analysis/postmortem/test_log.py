@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.allocators.pools import fragmented, saved
 from tests.analysis.postmortem.probed_stories import error_text
 from tests.analysis.postmortem.stories import history, job, ramp
 from tests.analysis.postmortem.test_allocation import failing
@@ -42,6 +43,12 @@ def test_each_real_message_alone_gets_the_cause_that_inspect_gives(cli, log):
 def test_what_cannot_be_read_is_refused(cli, log, tmp_path):
     assert_refused(cli("why", "--log", tmp_path / "absent"), 1, "absent")
     assert_refused(cli("why", "--pid", 1, *log(VAGUE)), 1, "no recording")
+
+
+def test_a_file_in_the_wrong_place_is_sent_to_its_command(cli, log, tmp_path):
+    assert_refused(cli("why", "--log", saved(tmp_path, fragmented().snapshot())), 1, "inspect")
+    for command in ("why", "report"):
+        assert_refused(cli(command, log(VAGUE)[1]), 1, "is a file", "why --log", "import")
 
 
 def test_it_agrees_with_the_probe(why, log):
