@@ -10,6 +10,7 @@ from pathlib import Path
 from gpuprof.agent.job.outcome import Outcome, post_mortem_of
 from gpuprof.agent.probing.probes import Probes
 from gpuprof.analysis.wording import gpu_of
+from gpuprof.cli.hints import why_command_for
 from gpuprof.cli.output import text_output_to
 from gpuprof.model.errors import GpuprofError, UsageError
 from gpuprof.model.sizes import size_text
@@ -34,7 +35,7 @@ def conclude(
     outcome: Outcome, probes: Probes | None, summary: Path | None, limit: int | None, *, kept: bool
 ) -> int:
     """Returns the exit code."""
-    _try("explain the failure", lambda: _print_post_mortem(outcome))
+    _try("explain the failure", lambda: _print_post_mortem(outcome, kept=kept))
     _log.info(run_text.ending_line(outcome.code, outcome.seconds, simulated=outcome.simulated))
     for line in run_text.peak_lines(outcome.peaks, outcome.doubt):
         _log.info(line)
@@ -87,10 +88,12 @@ def _print_probed(probes: Probes, outcome: Outcome) -> None:
         _log.warning(line)
 
 
-def _print_post_mortem(outcome: Outcome) -> None:
+def _print_post_mortem(outcome: Outcome, *, kept: bool) -> None:
     if (post_mortem := post_mortem_of(outcome)) is not None:
         from gpuprof.views.why_text import print_post_mortem
 
+        if kept and outcome.recording is not None:
+            post_mortem = post_mortem.pointing_to(why_command_for(outcome.recording))
         print(file=sys.stderr)
         print_post_mortem(post_mortem, sys.stderr)
         print(file=sys.stderr)

@@ -56,13 +56,20 @@ def post_mortem_of(scene: Scene, failure: FailureLead, *, asked: bool) -> PostMo
             evidence=("The command exited with status 0.", *found.evidence[:1]),
             advice=(f"To explain that failure: gpuprof why --at {iso(scene.time)}",),
             harmless=True,
+            survived=True,
             culprit=None,
         )
-    victim = scene.victim
+    victim, inside = scene.victim, scene.victim.inside
+    survived = failure.exit_code == 0 or bool(
+        inside and scene.failure and inside.went_on_after(scene.failure, victim.left)
+    )
+    if survived:
+        found = replace(found, summary=f"{found.summary} It carried on.", survived=True)
     if failure.exit_code == 0:
         outcome = "The program caught the error, and ended normally."
     elif victim.left != LATEST:
-        outcome = f"It ended {span_text(victim.left - scene.time)} after the error."
+        delay = span_text(victim.left - scene.time)
+        outcome = f"It ended {delay} after the error{', which it had caught' * survived}."
     elif victim.fate is Fate.RUNNING and victim in scene.watch.present.values():
         outcome = f"It was still there {span_text(scene.latest.time_micros - scene.time)} later."
     else:

@@ -44,11 +44,7 @@ def unseen(scene: Scene) -> Verdict:
 
 def cleared_by_probe(scene: Scene) -> Verdict | None:
     """The allocator did not fail, and the card left room for the libraries beside it."""
-    inside = scene.victim.inside if scene.victim else None
-    failures = inside.latest.failures if inside else None
-    if failures is None or (failures and scene.last_failure is None):
-        return None
-    if not scene.share(BRIMFUL) < scene.free <= scene.share(ROOMY):
+    if not (_was_served(scene) and scene.share(BRIMFUL) < scene.free <= scene.share(ROOMY)):
         return None
     return Verdict(
         "none",
@@ -58,6 +54,20 @@ def cleared_by_probe(scene: Scene) -> Verdict | None:
         [f"Read its own output: only a library's request over {size_text(scene.free)} could fail."],
         harmless=not has_failed(scene),
     )
+
+
+def doubted_by_probe(scene: Scene, guess: Verdict | None) -> Verdict | None:
+    """On a card with no room at all, a library may have failed where the allocator did not."""
+    if guess is None or not _was_served(scene):
+        return guess
+    note = "Its allocator served every request at the end: read its own output for the error."
+    return guess._replace(confidence="low", evidence=[*guess.evidence, note])
+
+
+def _was_served(scene: Scene) -> bool:
+    inside = scene.victim.inside if scene.victim else None
+    failures = inside.latest.failures if inside else None
+    return failures == 0 or (failures is not None and scene.last_failure is not None)
 
 
 def unexplained_ending(scene: Scene) -> Verdict:

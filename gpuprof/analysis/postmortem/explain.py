@@ -57,7 +57,11 @@ def _judge(scene: Scene) -> Verdict:
         return doubt.unseen(scene)
     if scene.fate is Fate.RUNNING:
         return doubt.without_ending(scene)
-    return doubt.cleared_by_probe(scene) or by_pressure(scene) or doubt.unexplained_ending(scene)
+    return (
+        doubt.cleared_by_probe(scene)
+        or doubt.doubted_by_probe(scene, by_pressure(scene))
+        or doubt.unexplained_ending(scene)
+    )
 
 
 def _split(scene: Scene) -> Split | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from gpuprof.allocators.diagnosis import diagnose
 from gpuprof.allocators.logs.message import OomMessage
 from gpuprof.allocators.logs.reader import main_message
 from gpuprof.analysis.postmortem import log_check
@@ -26,20 +27,36 @@ def search_with_log(
     search = Search(recordings, query)
     if not messages:
         return _without_message(search.find() if recordings else None)
-    message = main_message(messages)
-    if not recordings:
-        return log_check.from_the_log_alone(message)
+    first = main_message(messages)
+    if recordings:
+        found = _with_recordings(recordings, query, search, messages)
+    else:
+        found = log_check.from_the_log_alone(first)
+    own = [one for one in messages if (one.rank, one.device) == (first.rank, first.device)]
+    last = main_message(own[::-1])
+    if found.time_micros is not None or found.log is None or found.log.line == last.line:
+        return found
+    cause = diagnose(last.figures).cause
+    note = f"The job may have caught this error: its last, on line {last.line}, suggests {cause}."
+    return replace(found, evidence=(*found.evidence, note))
+
+
+def _with_recordings(
+    recordings: Sequence[Path], query: Query, search: Search, messages: Sequence[OomMessage]
+) -> PostMortem:
+    message, last = main_message(messages), main_message(messages[::-1])
     asked = bool(query.named) or query.at is not None
+    match = None if asked else _best_match(recordings, query, search, message)
+    if not asked and last is not message:
+        later = _best_match(recordings, query, search, last)
+        if later is not None and (match is None or _was_outlived(match, later)):
+            message, match = last, later
+    found = match or search.find()
     if asked:
-        found = search.find()
         # A log of many ranks has an error for each.
         message = max((message, *messages), key=lambda one: log_check.likeness(one, found))
-    elif (match := _best_match(recordings, query, search, message)) is not None:
-        found = match
-    else:
-        found = search.find()
-        if not _may_be_the_same(message, found):
-            return _unmatched(message, found)
+    elif match is None and not _may_be_the_same(message, found):
+        return _unmatched(message, found)
     if not log_check.fits(message, found):
         return _kept_apart(search, found, message) if asked else _unmatched(message, found)
     if found.victim is None and not (message.is_vague and found.found_cause):
@@ -47,6 +64,12 @@ def search_with_log(
             return log_check.checked(message, found, found)
         return _unmatched(message, found)
     return log_check.checked(message, found, _retold(search, found, message))
+
+
+def _was_outlived(found: PostMortem, later: PostMortem) -> bool:
+    """Its process carried on, or had the later error too."""
+    pids = {one.victim and one.victim.pid for one in (found, later)}
+    return found.survived or (len(pids) == 1 and found.time_micros != later.time_micros)
 
 
 def _kept_apart(search: Search, found: PostMortem, message: OomMessage) -> PostMortem:

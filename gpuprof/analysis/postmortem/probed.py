@@ -1,14 +1,19 @@
 """What a watch remembers of a probed process: its allocator over time, and its failures."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
+from gpuprof.analysis.devices import NOISE, capacity_of
 from gpuprof.analysis.postmortem.track import Track
 from gpuprof.model.probed import Allocator, OutOfMemory
-from gpuprof.model.snapshot import Device
+from gpuprof.model.snapshot import Device, evolve
 from gpuprof.model.times import SECOND
 
 _MOST_LINES = 32
 _LISTING_LAG = SECOND
+# What a program may do between an error and its end, as a handler does.
+_UNWINDING = 2 * SECOND
+_FEW_ALLOCATIONS, _FEW_READINGS = 100, 4
 
 
 class AllocatorTracks:
@@ -16,6 +21,7 @@ class AllocatorTracks:
         self.latest = Allocator(name="")
         self.tensors, self.pool = Track(max_rows), Track(max_rows)
         self.lines: dict[str, Track] = {}
+        self._allocations = Track(max_rows)
         self._max_rows = max_rows
 
     def set(self, allocator: Allocator, time: int) -> None:
@@ -30,8 +36,23 @@ class AllocatorTracks:
             self.tensors.set(allocator.allocated_bytes, time)
         if allocator.reserved_bytes is not None:
             self.pool.set(allocator.reserved_bytes, time)
+        if allocator.allocations is not None:
+            self._allocations.set(allocator.allocations, time)
         for name, size in allocator.source_lines:
             self._line(name).set(size, time)
+
+    def allocations_since(self, failure: "Failure") -> int | None:
+        then, now = failure.allocator.allocations, self.latest.allocations
+        return None if then is None or now is None else now - then
+
+    def went_on_after(self, failure: "Failure", until: int) -> bool:
+        """A program that has gone on allocating caught the error. One that hangs did not."""
+        rows = self.tensors.rows(failure.time + _UNWINDING, until)
+        return (
+            any(b.high - a.last > NOISE * a.last for a, b in pairwise(rows))
+            or (self.allocations_since(failure) or 0) > _FEW_ALLOCATIONS
+            or len(list(self._allocations.rows(failure.time, until))) > _FEW_READINGS
+        )
 
     def _line(self, name: str) -> Track:
         """Makes room by forgetting the line that was heard of longest ago."""
@@ -63,6 +84,20 @@ class Failure:
         if self._misfit(device) < self._misfit(self.device):
             self.device, self.seen = device, time
         return True
+
+    def device_then(self) -> Device:
+        """Without what the process took between the failure and the news of it, as on a retry."""
+        device, free, pool = self.device, self.oom.device_free_bytes, self.oom.reserved_bytes
+        own = next((p.used_bytes or 0 for p in device.processes if p.pid == self.pid), 0)
+        if free is None or pool is None or device.free_bytes is None or device.used_bytes is None:
+            return device
+        if not NOISE * capacity_of(device) < (taken := free - device.free_bytes) < own - pool:
+            return device
+        processes = (
+            evolve(p, used_bytes=own - taken) if p.pid == self.pid else p for p in device.processes
+        )
+        used = device.used_bytes - taken
+        return evolve(device, used_bytes=used, free_bytes=free, processes=tuple(processes))
 
     def _misfit(self, device: Device) -> tuple[bool, int]:
         listed = sum(process.used_bytes or 0 for process in device.processes)

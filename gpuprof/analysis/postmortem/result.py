@@ -1,6 +1,7 @@
 """What a post-mortem says, and its JSON form."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from gpuprof.analysis.split import Split
@@ -19,6 +20,8 @@ Cause = Literal[
     "unknown",
 ]
 Confidence = Literal["high", "medium", "low"]
+
+_COMMAND = re.compile("gpuprof (why|report)")
 
 
 class Column(NamedTuple):
@@ -56,6 +59,8 @@ class PostMortem:
     advice: tuple[str, ...] = ()
     harmless: bool = False
     """Nothing suggests that anything failed, though the cause may be unknown."""
+    survived: bool = False
+    """It explains a failed allocation that the program caught."""
     time_micros: int | None = None
     host: str | None = None
     simulated: bool = False
@@ -74,6 +79,15 @@ class PostMortem:
     @property
     def found_cause(self) -> bool:
         return self.cause not in ("none", "unknown")
+
+    def pointing_to(self, why_command: str) -> "PostMortem":
+        """With this command's directories in each command that it suggests."""
+        directories = why_command.removeprefix("gpuprof why")
+
+        def placed(lines: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(_COMMAND.sub(lambda name: name[0] + directories, line) for line in lines)
+
+        return replace(self, evidence=placed(self.evidence), advice=placed(self.advice))
 
 
 def post_mortem_to_json(post_mortem: PostMortem) -> dict[str, Any]:

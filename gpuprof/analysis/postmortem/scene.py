@@ -1,7 +1,6 @@
 """The facts around one moment on one device: who held what at its fullest, and what moved."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpuprof.analysis.devices import NOISE, capacity_of, free_of
@@ -29,8 +28,6 @@ COARSE = 5 * SECOND
 """Between samples this far apart, a shortage can come and go."""
 
 _BASELINE = 10 * MINUTE
-_FEW_ALLOCATIONS = 100  # as an error handler may make
-_UNWINDING = 2 * SECOND
 
 
 class TimedEvent(NamedTuple):
@@ -178,23 +175,17 @@ class Scene:
         return next((failure for failure in own if since <= failure.time <= until), None)
 
     def _unless_survived(self, failure: Failure | None) -> Failure | None:
-        """A program that has gone on allocating caught the error. One that hangs did not."""
         if failure is None or self.victim is None or self.fate is Fate.RUNNING:
             return failure
-        made = None
-        if (inside := self.victim.inside) is not None:
-            then, now = failure.allocator.allocations, inside.latest.allocations
-            if then is not None and now is not None:
-                made = now - then
-            rows = list(inside.tensors.rows(failure.time + _UNWINDING, self.time))
-            grew = any(b.high - a.last > NOISE * a.last for a, b in pairwise(rows))
-            if grew or (made or 0) > _FEW_ALLOCATIONS:
-                return None
-        return failure if made == 0 or failure.time >= self.lead_up.since else None
+        inside = self.victim.inside
+        if inside is not None and inside.went_on_after(failure, self.time):
+            return None
+        hung = inside is not None and inside.allocations_since(failure) == 0
+        return failure if hung or failure.time >= self.lead_up.since else None
 
     def _fullest_mark(self) -> Mark:
         if (failure := self.failure) is not None:
-            return Mark(failure.seen, failure.seen, failure.device)
+            return Mark(failure.seen, failure.seen, failure.device_then())
         since, victim = self.lead_up.since, self.victim
         if victim is not None:
             # The memory that was short before another process left was that one's trouble.

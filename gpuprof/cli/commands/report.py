@@ -83,6 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
 
         with output_to(arguments.html) as file:
             failure = post_mortem_for(recordings, report, window, only)
+            failure = failure and failure.pointing_to(why_command)
             lines = build_timelines(recordings, report, window, failure, every_device=arguments.all)
             page = report_page(report, lines, failure, only=only, everything=arguments.all)
             file.write(page.encode())

@@ -13,6 +13,7 @@ import logging
 from pathlib import Path
 
 from gpuprof.analysis.postmortem import PostMortem, Query, find_post_mortem, post_mortem_to_json
+from gpuprof.cli.hints import why_command_for
 from gpuprof.cli.output import prompt_if_pasting, text_output_to
 from gpuprof.cli.parsing import (
     Parser,
@@ -56,6 +57,7 @@ def run(arguments: argparse.Namespace) -> None:
         post_mortem = find_post_mortem(recordings_in(arguments.directories), query)
     else:
         post_mortem = _with_log(arguments.log, arguments.directories, query)
+    post_mortem = post_mortem.pointing_to(why_command_for(*arguments.directories))
     with text_output_to(None) as text:
         if arguments.format == "json":
             print(json.dumps(post_mortem_to_json(post_mortem)), file=text)

@@ -21,13 +21,14 @@ from gpuprof.model.snapshot import Device, Snapshot, evolve
 from gpuprof.model.times import DAY, HOUR, MINUTE, SECOND, Window
 from gpuprof.proto import summary_pb2 as pb
 from gpuprof.recording.continuity import AGENT_MAX_SILENCE
-from gpuprof.recording.reader import RecordingReader
+from gpuprof.recording.reader import RecordingReader, read_recordings
 from gpuprof.recording.summaries import read_summaries
 from gpuprof.recording.summary_fields import minutes_of
 from gpuprof.views.top.source import Axis, Frame, Mark, Request
 
 _Columns = dict[str, list[int | None]]
 
+_NEWS_LAG = SECOND
 _REACHES = (AGENT_MAX_SILENCE, 2 * MINUTE, HOUR, 30 * DAY)  # an imported log can be sparse
 
 
@@ -81,8 +82,8 @@ class Replay:
     def explain(self, time: int) -> PostMortem:
         near = find_post_mortem(self._recordings, Query(at=time, window=self._window))
         if near.found_cause and self._outline.scope.marks([near], self._devices):
-            return near
-        return self._latest_failure()
+            return near.pointing_to(self._why_command)
+        return self._latest_failure().pointing_to(self._why_command)
 
     def _latest_failure(self) -> PostMortem:
         # A job or pod that is seen on no GPU of this host names no failure.
@@ -97,7 +98,7 @@ class Replay:
             report = build_report(history, self.only, why_command=self._why_command)
             marks: list[Mark] = [f for f in report.findings if f.host == self._outline.host]
             if (failure := self._latest_failure()).found_cause:
-                marks.insert(0, failure)
+                marks.insert(0, failure.pointing_to(self._why_command))
             self._marks = self._outline.scope.marks(marks, self._devices)
         except Exception as error:
             self._failure = error
@@ -117,7 +118,19 @@ class Replay:
         for summary_key, series in self._series(window):
             if summary_key == key:
                 peak.add(series)
-        return peak.micros
+        if peak.micros is None:
+            return None
+        # Who holds it is known only a moment later, from the next list and the next probe.
+        time, holders = peak.micros, None
+        soon = Window(time, min(time + _NEWS_LAG, window.until))
+        for entry in read_recordings(self._recordings, soon):
+            if not isinstance(entry, Snapshot):
+                continue
+            for device in entry.devices:
+                at_peak = device_key(device) == key and device.used_bytes == peak.value
+                if at_peak and device.processes != holders:
+                    time, holders = entry.time_micros, device.processes
+        return time
 
     def _read_columns(self, axis: Axis) -> _Columns:
         columns: _Columns = {key: [None] * axis.columns for key in self._outline.devices}

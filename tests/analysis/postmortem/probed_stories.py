@@ -38,7 +38,14 @@ def exits(time, code):
     return time, {"kind": "exit", "pid": 1, "code": code}
 
 
-def probed(snapshots, *steps, name="pytorch", busy_until=0, outside=lambda _: CONTEXT):
+def probed(
+    snapshots,
+    *steps,
+    name="pytorch",
+    busy_until=0,
+    allocations_a_second=1000,
+    outside=lambda _: CONTEXT,
+):
     """PID 1's pool is all that it holds but its context. Its tensors follow the steps, if any."""
     failures, result = 0, []
     for snapshot in snapshots:
@@ -54,7 +61,7 @@ def probed(snapshots, *steps, name="pytorch", busy_until=0, outside=lambda _: CO
                     name=name,
                     allocated_bytes=tensors,
                     reserved_bytes=pool,
-                    allocations=round(1000 * min(now, busy_until)),
+                    allocations=round(allocations_a_second * min(now, busy_until)),
                     failures=failures,
                     source_lines=(SourceLine(MODEL, 90 * GIB), SourceLine(STEP, tensors)),
                 )

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from gpuprof.cli.top_sources.peaks import Peaks
@@ -67,6 +69,18 @@ def spike_and_gap(tmp_path):
     moments = [(second, low) for second in range(0, 1201, 2)] + [(600.5, high), (600.51, low)]
     moments += [(second, gpu(0)) for second in range(1800, 2401, 2)]
     return record(tmp_path / "r", (snapshot(*m) for m in sorted(moments, key=lambda m: m[0])))
+
+
+def test_the_fullest_moment_waits_for_the_list_of_its_holders(tmp_path):
+    listed = gpu(0, process(7, 79))
+    states = {0: gpu(0), 1: replace(listed, processes=()), 1.001: listed, 1.5: gpu(0), 2: gpu(0)}
+    record(tmp_path, [snapshot(t, d, sequence=n) for n, (t, d) in enumerate(states.items(), 1)])
+
+    with sources_of(tmp_path) as (source,):
+        fullest = "GPU-0", source.recorded
+        (device,) = source.frame(Request(Axis(NOON, SECOND, 8), NOON, fullest)).devices
+
+    assert [holder.pid for holder in device.processes] == [7]
 
 
 def test_no_zoom_loses_a_peak_or_invents_one(spike_and_gap):
