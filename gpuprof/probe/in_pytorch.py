@@ -66,9 +66,10 @@ class PyTorch(Framework):
 
     def figures(self, *, with_host: bool) -> dict[int, Figures]:
         has_context = getattr(self.module._C, "_cuda_hasPrimaryContext", lambda ordinal: True)
+        not_yet_used = not self._used  # expandable segments need no context
         found = {}
         for ordinal in range(self._cuda.device_count()):
-            if ordinal in self._used or has_context(ordinal):
+            if ordinal in self._used or has_context(ordinal) or not_yet_used:
                 stats = self._cuda.memory_stats_as_nested_dict(ordinal)
                 if stats["reserved_bytes"]["all"]["peak"] or stats.get("num_ooms"):
                     self._used.add(ordinal)
