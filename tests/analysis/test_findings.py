@@ -90,6 +90,13 @@ def test_a_brief_shortage_lasts_from_its_fullest_moment_to_the_ending(findings):
     assert (shortage["since"][11:19], shortage["until"][11:19]) == ("12:10:20", "12:10:40")
 
 
+def test_the_job_that_came_after_a_shortage_held_none_of_it(findings):
+    end = 10 + 1 / 6
+    tenants = [Tenant(7, H100 - 200, since=10, until=end), Tenant(8, 9000, since=end + 1 / 60)]
+    [shortage] = findings("shortage", Log(tenants, 20, 1))
+    assert "PID 8" not in shortage["evidence"][0]
+
+
 def test_a_shortage_shows_in_the_device_figure_alone(findings):
     tenant = Tenant(7, lambda t: H100 - 200 if 10 <= t < 11 else 40_000)
     [shortage] = findings("shortage", Log([tenant], 20, lists_processes=False))

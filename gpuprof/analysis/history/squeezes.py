@@ -68,10 +68,13 @@ def fullest_moment(
 ) -> tuple[int, Holders]:
     row = _row_of(used, minute)
     moment = minute * MINUTE if row is None else time_of_high(used, row)
+    # Whoever was first listed after another had left was not there with it.
+    ends = (entry.last_micros for _, entry in listed if entry.ended and entry.last_micros > moment)
+    listed_by = min([moment + LISTING_LAG, *ends])
     holders = [
         (holding, entry.used.high[row])
         for holding, entry in listed
-        if entry.first_micros <= moment + LISTING_LAG
+        if entry.first_micros <= listed_by
         and (entry.last_micros > moment or not entry.ended)
         and (row := _row_of(entry.used, minute)) is not None
     ]
