@@ -15,7 +15,7 @@ from gpuprof.analysis.leaks import (
 )
 from gpuprof.analysis.leaks.curve import Curve, differences
 from gpuprof.analysis.postmortem.probed import AllocatorTracks
-from gpuprof.analysis.postmortem.scene import Scene
+from gpuprof.analysis.postmortem.scene import LATE_NEWS, Scene
 from gpuprof.analysis.postmortem.track import Row, Track
 from gpuprof.analysis.postmortem.watch import Holder
 from gpuprof.model.times import DAY, MINUTE, SECOND, Window
@@ -24,6 +24,7 @@ LOOKBACK = DAY
 _MAX_SUSPECTS = 4
 _SLOW = 15 * MINUTE
 _QUICKEST = 8 * SECOND
+_STALL = 5 * SECOND
 _SLICES = 8
 
 
@@ -56,32 +57,36 @@ def largest_leak(scene: Scene) -> Leaked | None:
 
 
 def quick_leak(scene: Scene) -> Leaked | None:
-    """Of seconds or minutes: tensors came and went all along, and their floor rose evenly.
+    """Of seconds or minutes: the tensors climbed evenly.
 
-    A model that is loading rises evenly too, but frees nothing.
+    So does a model that is loading, but that one starts from nothing, and frees nothing.
     """
     victim = scene.victim
     if victim is None or victim.inside is None or not (first := victim.inside.tensors.first()):
         return None
     tensors = victim.inside.tensors
-    end = min(scene.time, victim.left, scene.failure.time if scene.failure else scene.time)
-    span = min(end - 1 - first.since, _SLOW)
+    end = min(scene.time, victim.left, scene.failure.time if scene.failure else scene.time) - 1
+    # JAX and TensorFlow stand still for 10 s before they give up.
+    end = max((row.until for row in tensors.rows(end - LATE_NEWS, end)), default=end)
+    span = min(end - first.since, _SLOW)
     while span >= _QUICKEST:
-        edges = [end - 1 - span * place // _SLICES for place in range(_SLICES, -1, -1)]
+        edges = [end - span * place // _SLICES for place in range(_SLICES, -1, -1)]
         slices = [list(tensors.rows(*edge)) for edge in pairwise(edges)]
-        lows = [min((row.low for row in rows), default=0) for rows in slices]
-        rises = differences(lows)
-        usual = sum(rises) / len(rises)
-        highest = max((row.high for row in slices[-1]), default=0)
-        size = min(round(usual * _SLICES), highest - lows[0])
+        # The step that failed may have let go of its tensors.
+        top = max(min((row.low for row in rows), default=0) for rows in slices[-2:])
+        size = _even_rise(slices)
+        # What it would have begun with, had it always climbed so.
+        base = max(first.low, top - size * (edges[-2] - first.since) // span)
         if (
-            size >= max(LEAST_RISE, lows[-1] / 10)
-            and all(0.5 * usual <= rise <= 1.6 * usual for rise in rises)
-            and sum(map(_has_a_fall, slices)) >= _SLICES - 2
-            and (tensors.high(end - 4 * span, end - span) or 0) < lows[-1]
+            size >= max(LEAST_RISE, top / 10)
+            and (base >= top / 10 or sum(map(_has_a_fall, slices)) >= _SLICES - 2)
+            and (tensors.high(end - 4 * span, end - span) or 0) < top
         ):
             line = _line_that_grew(victim.inside, end - span, end, size)
-            return Leaked(victim, size, end - span, size * SECOND / span, True, line, is_brief=True)
+            stalled_at = end if scene.time - end > _STALL else None
+            rate = size * SECOND / span
+            leak = Leaked(victim, size, end - span, rate, True, line)
+            return leak._replace(is_brief=True, stalled_at=stalled_at)
         span = span * 9 // 10
     return None
 
@@ -92,6 +97,21 @@ def preallocator_of(scene: Scene, holder: Holder) -> preallocation.Preallocator 
     size, total = scene.sizes.get(holder), scene.mark.device.total_bytes
     found = preallocation.preallocator_of(holder.process, lows, size, total)
     return found if found is not None and found.framework else None
+
+
+def _even_rise(slices: list[list[Row]]) -> int:
+    """How far the floor rose, or 0 unless the climb was even.
+
+    Readings catch a step's trough only by luck, but its peak always, so either may show that.
+    """
+    lows = [min((row.low for row in rows), default=0) for rows in slices]
+    highs = [max((row.high for row in rows), default=0) for rows in slices]
+    for rises in map(differences, (lows, highs)):
+        usual = sum(rises) / len(rises)
+        even = all(0.5 * usual <= rise <= 1.6 * usual for rise in rises)
+        if even and max(lows[-2:]) - lows[0] >= sum(rises) / 2:
+            return min(round(usual * len(slices)), highs[-1] - lows[0])
+    return 0
 
 
 def _leak_of(scene: Scene, holder: Holder | None, track: Track) -> Leaked | None:

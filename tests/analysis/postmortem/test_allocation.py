@@ -105,16 +105,35 @@ def test_a_cache_that_grew_around_level_tensors_is_fragmentation(why):
     ("steps", "cause"),
     [
         (sawtooth(0, 20, 0.5, lambda t: 1 + 3.8 * t, lambda t: 3 + 3.8 * t), "leak"),
+        (ramp(0, 20, 30, 77, 80), "leak"),
+        ([*ramp(0, 19.7, 30, 77, 80), (19.9, 50)], "leak"),
         (ramp(0, 20, 1, 77, 80), "too_large"),
         (sawtooth(0, 20, 0.5, 30, 77), "too_large"),
         ([*sawtooth(0, 18, 0.5, 30, 40), *ramp(18.1, 20, 30, 77)], "too_large"),
     ],
-    ids=["steps that keep a part", "loading", "level steps", "one large batch"],
+    ids=[
+        "steps that keep a part",
+        "no free is seen",
+        "the last step is cut short",
+        "loading",
+        "level steps",
+        "one large batch",
+    ],
 )
 def test_a_climb_of_seconds(why, steps, cause):
     events = [oom(20.2, 4, 76.5, 76.5, free=3)]
     snapshots = history([job(1, *steps, (21, None))], 25, 0.1, events=events)
     assert why(probed(snapshots), interval=0.1)()["cause"] == cause
+
+
+def test_a_climb_that_stands_still_while_the_allocator_tries_again(why):
+    events = [oom(30, 2, 59, 60, limit=60, name="jax")]
+    snapshots = history([job(1, (0, 60.5), (31, None))], 35, 0.25, events=events, quiet=0.25)
+
+    answer = why(probed(snapshots, *ramp(0, 20, 20, 59, 80), name="jax"), interval=0.25)()
+
+    assert answer["cause"] == "leak"
+    assert "in 20 s" in answer["evidence"][0]
 
 
 @pytest.mark.parametrize("question", [(), ("--pid", 1), ("--at", at(102))])
