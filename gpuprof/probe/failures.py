@@ -17,6 +17,8 @@ from .link import Link, encode
 from .stacks import StackTable
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from .framework import Figures
 
 MAX_ERROR_TEXT = 4000
@@ -26,6 +28,7 @@ _RETRY_SECONDS = 15.0  # BFC tries again for 10 s, with a dump at either end
 _WRITE_SECONDS = 0.05
 _MAX_CAUSES = 8
 _SEEN = "_gpuprof_seen"
+_OF_MEMORY = re.compile("out.?of.?memory|ALLOC_FAILED", re.IGNORECASE)
 _FIRST_WORDS = re.compile(
     "OOM when|Failed copying|RESOURCE_EXHAUSTED|CUDA out of memory|Allocation on device"
 )
@@ -40,7 +43,7 @@ class Failures:
         self._gauges = gauges
         self._snapshot_directory = snapshot_directory
         self._allowance = Allowance(_DUMP_SHARE, _DUMP_BURST_SECONDS)
-        self._forsaken = False
+        self._forsaken = self._told_of_end = False
         self._waiting: dict[str, Any] | None = None
         self._bfc_dump: BfcDump | None = None
         self._bfc_dump_at = self._told_at = float("-inf")
@@ -67,16 +70,15 @@ class Failures:
 
     def from_error(self, error: BaseException | None) -> None:
         """For frameworks with no hook. The error may be of any kind, or have been seen before."""
-        for _ in range(_MAX_CAUSES):
-            if error is None or self._link.gone or hasattr(error, _SEEN):
+        for cause in _chain_of(error):
+            if self._link.gone or hasattr(cause, _SEEN):
                 return
             for framework in self._gauges.started():
-                if framework.is_failure(error):
-                    setattr(error, _SEEN, True)
+                if framework.is_failure(cause):
+                    setattr(cause, _SEEN, True)
                     self._take_bfc_dump(0.0)
-                    self._tell(framework, _excerpt(str(error)))
+                    self._tell(framework, _excerpt(str(cause)))
                     return
-            error = error.__cause__ or error.__context__
 
     def check(self, *, last: bool) -> None:
         """Finds those that the program has caught."""
@@ -89,7 +91,12 @@ class Failures:
             if users:
                 self._tell(max(users, key=_gpu_footprint), "")
         if last:
-            self.from_error(getattr(sys, "last_value", None))
+            self.from_error(error := getattr(sys, "last_value", None))
+            # At a prompt, or in a notebook, an error ends nothing.
+            if isinstance(error, Exception) and not hasattr(sys, "ps1") and not self._told_of_end:
+                self._told_of_end = True
+                of_memory = any(map(_is_of_memory, _chain_of(error)))
+                self._link.send({"kind": "uncaught", "of_memory": of_memory})
 
     def watch_uncaught_errors(self) -> None:
         previous = sys.excepthook
@@ -138,6 +145,18 @@ class Failures:
 
     def _send(self, message: dict[str, Any], attachment: bytes | None) -> None:
         self._waiting = None if self._link.send(message, attachment) else message
+
+
+def _chain_of(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(_MAX_CAUSES):
+        if error is None:
+            return
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _is_of_memory(error: BaseException) -> bool:
+    return hasattr(error, _SEEN) or bool(_OF_MEMORY.search(f"{type(error).__name__} {error}"))
 
 
 def _failed_device(framework: Framework, text: str, figures: dict[int, Figures]) -> int:

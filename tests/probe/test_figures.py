@@ -99,6 +99,35 @@ def test_a_failure_is_kept_as_it_was_before_the_program_let_go(probed, gpus):
     assert not list(result.recording.glob("*.pickle"))
 
 
+@pytest.mark.parametrize(
+    ("ending", "codes"),
+    [
+        ("raise error", [1]),
+        ("raise RuntimeError('step 60 failed') from error", [1]),
+        ("raise KeyError('label')", [0]),
+        ("raise SystemExit(1)", []),
+        ("sys.ps1, sys.last_value = '>>> ', error", []),
+    ],
+)
+def test_the_error_that_ends_a_program_is_told(probed, ending, codes):
+    program = f"""
+import torch
+try:
+    torch.empty(100 * GIB)
+except torch.OutOfMemoryError as caught:
+    error = caught
+{ending}
+"""
+    assert [event.code for event in probed(QUIET_ERRORS + program).events("uncaught")] == codes
+
+
+def test_memory_that_was_taken_with_no_context_is_seen(probed):
+    result = probed(
+        "import torch; torch._C._cuda_hasPrimaryContext = lambda _: False; torch.empty(GIB)"
+    )
+    assert [allocator.allocated_bytes for allocator in result.allocators().values()] == [GIB]
+
+
 def test_stacks_name_the_users_lines_and_keep_pytorchs_snapshot(probed):
     program = """
         import torch

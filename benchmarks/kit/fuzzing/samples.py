@@ -116,6 +116,7 @@ _OOM = {"kind": "oom", **_FIGURES}
 PROBE_MESSAGES = [  # each with its attachment
     [{"kind": "figures", "devices": [_FIGURES], "last": True}, None],
     [{"kind": "spans", "spans": [_SPAN | _FIGURES]}, None],
+    [{"kind": "uncaught", "of_memory": True}, None],
     [{"kind": "lines", "name": "pytorch"}, _STACKS],
     [_OOM | {"form": "arrays", "error": MESSAGES[0]}, _STACKS],
     [_OOM | {"form": "pytorch", "requested_bytes": GIB}, _STACKS | {"segments": _SEGMENTS}],

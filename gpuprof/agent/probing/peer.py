@@ -43,6 +43,9 @@ class Peer:
                 events = [self._span(record(row)) for row in rows]
             case "oom":
                 events = [self._failure(fields, attachment)]
+            case "uncaught":
+                of_memory = int(fields.get("of_memory") is True)
+                events = [(None, Event(kind="uncaught", pid=self.pid, code=of_memory))]
             case _:
                 raise BadMessage
         return self._reading(events)

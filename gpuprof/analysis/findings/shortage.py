@@ -11,7 +11,7 @@ from gpuprof.analysis.result import Finding, Note
 from gpuprof.analysis.wording import gpu_of, minute_text, name_of, period_text, span_text
 from gpuprof.model.probed import OutOfMemory
 from gpuprof.model.sizes import size_text
-from gpuprof.model.times import MINUTE, SECOND, to_datetime
+from gpuprof.model.times import MINUTE, SECOND, iso, to_datetime
 
 _JUST_AFTER = 90 * SECOND
 _SETTLED_IN = 5 * MINUTE
@@ -47,7 +47,6 @@ def find(history: DeviceHistory, why_command: str) -> Iterator[Finding]:
             finding = replace(finding, evidence=(refusal, *finding.evidence))
         yield finding
     for holding, (time, oom) in failed.items():
-        assert holding.process is not None
         yield Finding(
             kind="shortage",
             **subject(history, holding),
@@ -56,7 +55,7 @@ def find(history: DeviceHistory, why_command: str) -> Iterator[Finding]:
             ongoing=False,
             summary=_refusal_text(history, holding, time, oom),
             evidence=(f"Its tensors held {size_text(oom.allocated_bytes)} then.",),
-            next_step=f"Find out why: {why_command} --pid {holding.process.pid}",
+            next_step=f"Find out why: {why_command} --at {iso(time)}",
             size_bytes=oom.requested_bytes or 0,
         )
 

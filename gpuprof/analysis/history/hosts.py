@@ -79,15 +79,17 @@ class History:
 
 
 def _errors_in(piece: pb.Summary) -> list[pb.TimedEvent]:
-    """Failed requests, but for those of a command that went on to succeed."""
+    """Failed requests, but for those that were caught in a command that went on to succeed."""
     errors: list[pb.TimedEvent] = []
-    earlier_runs = 0
+    earlier_runs, died = 0, set()
     for row in piece.events:
         if row.event.dump.HasField("failed_request_bytes"):
             errors.append(row)
+        elif row.event.kind == "uncaught" and row.event.code:
+            died.add(row.event.pid)
         elif row.event.kind == "exit":
             if not row.event.code:
-                del errors[earlier_runs:]
+                errors[earlier_runs:] = [e for e in errors[earlier_runs:] if e.event.pid in died]
             earlier_runs = len(errors)
     return errors
 

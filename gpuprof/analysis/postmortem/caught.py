@@ -14,7 +14,7 @@ from gpuprof.model.times import LATEST, iso
 
 def latest(survey: Survey, ending: PostMortem | None) -> FailureLead | None:
     """One that is a better answer to "the latest shortage" than this ending."""
-    failure = max(survey.failures, key=lambda f: (f.exit_code != 0, f.lead.time), default=None)
+    failure = max(survey.failures, key=lambda f: (not f.succeeded, f.lead.time), default=None)
     return failure if failure and _is_news(failure, ending) else None
 
 
@@ -27,7 +27,7 @@ def nearest(survey: Survey, ending: PostMortem | None, time: int) -> FailureLead
 def _is_news(failure: FailureLead, ending: PostMortem | None) -> bool:
     if ending is None or ending.harmless or ending.cause == "none":
         return True
-    if failure.exit_code == 0:
+    if failure.succeeded:
         return False
     if ending.found_cause or ending.requested_bytes is not None:
         # The other ranks of a job may fail for the same reason, a little later.
@@ -38,16 +38,29 @@ def _is_news(failure: FailureLead, ending: PostMortem | None) -> bool:
 def _is_nearer(failure: FailureLead, ending: PostMortem | None, time: int) -> bool:
     if ending is None or ending.time_micros is None:
         return True
+    if time == failure.lead.time:  # as a suggested command gives it
+        return not _is_the_cause_of(ending, failure)
     if ending.requested_bytes is not None and time >= ending.time_micros - LATE_NEWS:
         return False
     return abs(failure.lead.time - time) < abs(ending.time_micros - time)
 
 
+def _is_the_cause_of(ending: PostMortem, failure: FailureLead) -> bool:
+    pids = {process and process.pid for process in (ending.victim, failure.lead.process)}
+    return (
+        len(pids) == 1 and ending.found_cause and ending.requested_bytes == failure.requested_bytes
+    )
+
+
 def post_mortem_of(scene: Scene, failure: FailureLead, *, asked: bool) -> PostMortem:
     """Unless it is the very moment that was asked about, a clean exit clears the failure."""
     assert scene.victim is not None
-    found = explain(scene)
-    if failure.exit_code == 0 and not asked:
+    found, victim, inside = explain(scene), scene.victim, scene.victim.inside
+    went_on = bool(inside and scene.failure and inside.went_on_after(scene.failure, victim.left))
+    own_exit = failure.exit is not None and failure.exit.pid == victim.process.pid
+    succeeded = failure.succeeded and (own_exit or went_on)
+    survived = (succeeded or went_on) if failure.fatal is None else not failure.fatal
+    if succeeded and not asked:
         return replace(
             found,
             cause="none",
@@ -59,13 +72,9 @@ def post_mortem_of(scene: Scene, failure: FailureLead, *, asked: bool) -> PostMo
             survived=True,
             culprit=None,
         )
-    victim, inside = scene.victim, scene.victim.inside
-    survived = failure.exit_code == 0 or bool(
-        inside and scene.failure and inside.went_on_after(scene.failure, victim.left)
-    )
     if survived:
         found = replace(found, summary=f"{found.summary} It carried on.", survived=True)
-    if failure.exit_code == 0:
+    if succeeded:
         outcome = "The program caught the error, and ended normally."
     elif victim.left != LATEST:
         delay = span_text(victim.left - scene.time)

@@ -66,6 +66,8 @@ def doubted_by_probe(scene: Scene, guess: Verdict | None) -> Verdict | None:
 
 def _was_served(scene: Scene) -> bool:
     inside = scene.victim.inside if scene.victim else None
+    if inside is not None and scene.uncaught is not None:
+        return not scene.died_of_memory
     failures = inside.latest.failures if inside else None
     return failures == 0 or (failures is not None and scene.last_failure is not None)
 
@@ -77,6 +79,9 @@ def unexplained_ending(scene: Scene) -> Verdict:
     if gaps := scene.gaps_in(scene.lead_up):
         summary = f"{who} ended just after a gap in the recording."
         return Verdict("unknown", "low", summary, [gap_text(gaps[-1])], [*advice, KEEP_RECORDING])
+    if scene.died_of_memory:
+        summary = f"{who} ran out of memory outside its allocator."
+        return Verdict("unknown", "low", summary, evidence, advice)
     if scene.free > scene.share(ROOMY):
         return _between_samples(scene) or Verdict(
             "none",

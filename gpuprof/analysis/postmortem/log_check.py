@@ -15,6 +15,7 @@ from gpuprof.model.sizes import GIB, size_text
 from gpuprof.model.snapshot import Device, Process, largest_first
 
 _CONFIDENCE: dict[str, Confidence] = {"unknown": "low", "host_memory": "high"}
+_ROUNDING = GIB / 50
 _CARD = "the card's size"
 
 
@@ -38,7 +39,7 @@ def is_near(logged: int, recorded: int) -> bool:
 
 def is_same_figure(logged: int, recorded: int) -> bool:
     """A message rounds its figures, and PyTorch its request."""
-    return abs(logged - recorded) <= max(0.02 * logged, GIB / 50)
+    return abs(logged - recorded) <= max(0.02 * logged, _ROUNDING)
 
 
 def likeness(message: OomMessage, found: PostMortem) -> int:
@@ -46,6 +47,8 @@ def likeness(message: OomMessage, found: PostMortem) -> int:
     score = sum(c.weight if c.agrees else c.weight - 4 for c in _checks(message, found))
     if (victim := found.victim) is not None:
         score += 8 * is_named(message, victim)
+        if (own := message.figures.own_bytes) and victim.used_bytes:
+            score += abs(own - victim.used_bytes) <= _ROUNDING
         score -= None not in (message.rank, victim.rank) and message.rank != victim.rank
     holders = {process.pid for process in found.device.processes} if found.device else set()
     return score + 3 * any(other.pid in holders for other in message.figures.others)
@@ -78,7 +81,7 @@ def checked(message: OomMessage, found: PostMortem, joined: PostMortem) -> PostM
         notes.append(f"The log's error agrees with the recording{about}.")
     elif agrees is None:
         notes.append("The log's error has nothing that the recording can confirm.")
-    if not joined.found_cause and joined.harmless:
+    if joined.cause == "none":
         notes.append(
             f"The log has an out-of-memory error on line {message.line}, which it outlived."
         )

@@ -12,6 +12,7 @@ from gpuprof.analysis.postmortem.explain import explain
 from gpuprof.analysis.postmortem.query import Query
 from gpuprof.analysis.postmortem.result import LogCheck, PostMortem
 from gpuprof.analysis.postmortem.scan import survey_of
+from gpuprof.analysis.postmortem.scene import Scene
 from gpuprof.analysis.postmortem.search import Search
 from gpuprof.analysis.postmortem.survey import Lead, distinct, is_suspect
 from gpuprof.analysis.postmortem.watch import Fate
@@ -49,7 +50,7 @@ def _with_recordings(
     match = None if asked else _best_match(recordings, query, search, message)
     if not asked and last is not message:
         later = _best_match(recordings, query, search, last)
-        if later is not None and (match is None or _was_outlived(match, later)):
+        if later is not None and (match is None or _gives_way(match, later)):
             message, match = last, later
     found = match or search.find()
     if asked:
@@ -66,7 +67,7 @@ def _with_recordings(
     return log_check.checked(message, found, _retold(search, found, message))
 
 
-def _was_outlived(found: PostMortem, later: PostMortem) -> bool:
+def _gives_way(found: PostMortem, later: PostMortem) -> bool:
     """Its process carried on, or had the later error too."""
     pids = {one.victim and one.victim.pid for one in (found, later)}
     return found.survived or (len(pids) == 1 and found.time_micros != later.time_micros)
@@ -82,13 +83,28 @@ def _kept_apart(search: Search, found: PostMortem, message: OomMessage) -> PostM
 
 def _retold(search: Search, found: PostMortem, message: OomMessage) -> PostMortem:
     """Again with the log's figures, unless the probe's own have settled it."""
-    scene = search.scene_of(found)
-    if scene is None or (scene.failure is not None and found.cause != "unknown"):
+    if (scene := search.scene_of(found)) is None:
+        return found
+    request = message.figures.requested_bytes
+    if (failure := scene.failure) is not None:
+        if failure.oom.requested_bytes is None and request is not None:  # JAX's dump has none
+            scene.failure = replace(failure, oom=failure.oom._replace(requested_bytes=request))
+            found = search.again(found, scene)
+        if found.cause != "unknown":
+            return found
+    elif request is not None and _outlived(scene, request):
         return found
     if message.is_vague and found.found_cause and message.figures.requested_bytes is None:
         return found
     scene.failure, scene.last_failure, scene.told = None, None, message.figures
     return explain(scene)
+
+
+def _outlived(scene: Scene, request: int) -> bool:
+    """Whether the probe saw this request fail, though no failure ended the victim."""
+    pid = scene.victim and scene.victim.process.pid
+    sizes = (failure.oom.requested_bytes for failure in scene.watch.failures if failure.pid == pid)
+    return any(size is None or log_check.is_same_figure(request, size) for size in sizes)
 
 
 def _best_match(
@@ -129,7 +145,7 @@ def _best_match(
 def _may_be_the_same(message: OomMessage, found: PostMortem) -> bool:
     if message.figures.scope == "host":
         return found.cause == "host_memory"
-    return not found.harmless and log_check.likeness(message, found) >= 0
+    return (found.survived or not found.harmless) and log_check.likeness(message, found) >= 0
 
 
 def _unmatched(message: OomMessage, found: PostMortem) -> PostMortem:

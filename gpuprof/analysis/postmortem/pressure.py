@@ -6,7 +6,7 @@ that led up to the end.
 
 from gpuprof.analysis.devices import BRIMFUL, FULL, NOISE, ROOMY
 from gpuprof.analysis.postmortem.blame import USE_LESS, crowded_out, leaked, pushed_out, too_large
-from gpuprof.analysis.postmortem.growth import largest_leak, preallocator_of
+from gpuprof.analysis.postmortem.growth import largest_leak, preallocator_of, quick_leak
 from gpuprof.analysis.postmortem.result import Confidence
 from gpuprof.analysis.postmortem.scene import HABIT, JUST_BEFORE, Rise, Scene
 from gpuprof.analysis.postmortem.signals import has_failed
@@ -83,6 +83,8 @@ def _verdict(scene: Scene, peak: int | None, room: int) -> Verdict | None:
     excused = crowded or (push is not None and push.reached_at > own.reached_at)
     blame = own.size if grew and not excused else 0
 
+    if leak is None and full and scene.died_of_memory and (leak := quick_leak(scene)):
+        blame = min(blame, leak.size)  # its recent growth is that leak
     if leak is not None and leak.size >= max(blame, push.size if push else 0, room):
         return leaked(scene, leak)
     if push is not None and push.size >= blame:

@@ -12,7 +12,7 @@ from gpuprof.model.times import SECOND
 _MOST_LINES = 32
 _LISTING_LAG = SECOND
 # What a program may do between an error and its end, as a handler does.
-_UNWINDING = 2 * SECOND
+UNWINDING = 2 * SECOND
 _FEW_ALLOCATIONS, _FEW_READINGS = 100, 4
 
 
@@ -47,7 +47,7 @@ class AllocatorTracks:
 
     def went_on_after(self, failure: "Failure", until: int) -> bool:
         """A program that has gone on allocating caught the error. One that hangs did not."""
-        rows = self.tensors.rows(failure.time + _UNWINDING, until)
+        rows = self.tensors.rows(failure.time + UNWINDING, until)
         return (
             any(b.high - a.last > NOISE * a.last for a, b in pairwise(rows))
             or (self.allocations_since(failure) or 0) > _FEW_ALLOCATIONS

@@ -132,7 +132,11 @@ class _Scan:
     def _note_failure(self, host: str | None, event: Event, time: int) -> None:
         if event.kind == "exit":
             while self._before_exit:
-                self._before_exit.pop().exit_code = event.code
+                self._before_exit.pop().exit = event
+        if event.kind == "uncaught":
+            own = [f for f in self._before_exit if f.lead.process == Process(pid=event.pid or 0)]
+            for failure in own:
+                failure.fatal = bool(event.code) and failure is own[-1]
         if event.oom is None or event.uuid is None or event.pid is None:
             return
         self._survey.failed.add((self._recording, event.pid))

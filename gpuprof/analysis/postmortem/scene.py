@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gpuprof.analysis.devices import NOISE, capacity_of, free_of
 from gpuprof.analysis.postmortem.kinship import same_job
-from gpuprof.analysis.postmortem.probed import Failure
+from gpuprof.analysis.postmortem.probed import UNWINDING, Failure
 from gpuprof.analysis.postmortem.track import Track
 from gpuprof.analysis.postmortem.watch import DeviceWatch, Fate, Holder, HostWatch, Mark
 from gpuprof.model.snapshot import Device, Event, Process, evolve, largest_first
@@ -72,6 +72,8 @@ class Scene:
         self.events = [e for e in events if self.lead_up.since <= e.time <= time + LATE_NEWS]
         self.told: Figures | None = None
         """The figures of the error in the job's log."""
+        self.uncaught = self._uncaught()
+        """The error that ended the victim, where its probe saw one."""
         self.last_failure = self._last_failure()
         self.failure = self._unless_survived(self.last_failure)
         """The allocation whose failure is to be explained."""
@@ -84,6 +86,11 @@ class Scene:
         self.job = [holder for holder in self.sizes if self.in_job(holder.process)]
         self.neighbours = [holder for holder in self.sizes if holder not in self.job]
         self.job_size = sum(self.sizes[holder] for holder in self.job)
+
+    @property
+    def died_of_memory(self) -> bool:
+        """So says its own error, which may be a library's, and unknown to the allocator."""
+        return self.uncaught is not None and bool(self.uncaught.event.code)
 
     def share(self, part: float) -> float:
         return part * self.capacity
@@ -166,6 +173,12 @@ class Scene:
             below = row.last <= middle
         return peak if visits >= 2 else None
 
+    def _uncaught(self) -> TimedEvent | None:
+        if self.victim is None or self.fate is Fate.RUNNING:
+            return None
+        own = "uncaught", self.victim.process.pid
+        return next((e for e in self.events if (e.event.kind, e.event.pid) == own), None)
+
     def _last_failure(self) -> Failure | None:
         if (victim := self.victim) is None:
             return None
@@ -178,10 +191,14 @@ class Scene:
         if failure is None or self.victim is None or self.fate is Fate.RUNNING:
             return failure
         inside = self.victim.inside
+        made = inside and inside.allocations_since(failure)
+        if (uncaught := self.uncaught) is not None:
+            # A search for a batch size gives up at once, with an error of its own.
+            gave_up = not made and uncaught.time - failure.time <= UNWINDING
+            return failure if self.died_of_memory or gave_up else None
         if inside is not None and inside.went_on_after(failure, self.time):
             return None
-        hung = inside is not None and inside.allocations_since(failure) == 0
-        return failure if hung or failure.time >= self.lead_up.since else None
+        return failure if made == 0 or failure.time >= self.lead_up.since else None
 
     def _fullest_mark(self) -> Mark:
         if (failure := self.failure) is not None:

@@ -64,10 +64,16 @@ class Search:
 
     def scene_of(self, found: PostMortem) -> Scene | None:
         """Of one that this search has given."""
-        origin = found.victim and self._origins.get(
-            (found.host, found.victim.pid, found.time_micros)
-        )
+        origin = self._origin_of(found)
         return self._scene(*origin) if origin else None
+
+    def again(self, found: PostMortem, scene: Scene) -> PostMortem:
+        """The same question, now that more is known of its scene."""
+        if origin := self._origin_of(found):
+            for failure in origin[1].failures:
+                if failure.lead is origin[0]:
+                    return caught.post_mortem_of(scene, failure, asked=self._query.at is not None)
+        return explain(scene)
 
     def latest(self) -> PostMortem:
         survey = survey_of(self._recordings, self._window, is_suspect)
@@ -223,6 +229,11 @@ class Search:
         if lead.process is not None:
             self._origins[lead.host, lead.process.pid, lead.time] = lead, survey
         return self._replayer.scene(lead, survey)
+
+    def _origin_of(self, found: PostMortem) -> tuple[Lead, Survey] | None:
+        if found.victim is None:
+            return None
+        return self._origins.get((found.host, found.victim.pid, found.time_micros))
 
     def _around(self, time: int, reach: int) -> Window:
         return Window(max(time - reach, self._window.since), min(time + reach, self._window.until))

@@ -25,7 +25,7 @@ def is_trouble(event: Event) -> bool:
 
 def by_signals(scene: Scene) -> Verdict | None:
     code = _exit_code(scene)
-    if code == 0:
+    if code == 0 and not _hides_a_failure(scene):
         return _not_a_failure(scene, "ended normally")
     if verdict := _host_memory(scene) or _gpu_fault(scene):
         return verdict
@@ -37,11 +37,17 @@ def by_signals(scene: Scene) -> Verdict | None:
 
 
 def exit_evidence(scene: Scene) -> list[str]:
-    if (code := _exit_code(scene)) is None:
-        return []
-    if (number := _signal_of(code)) is None:
-        return [f"The command exited with status {code}."]
-    return [f"The command was ended by {number.name}."]
+    code, evidence = _exit_code(scene), []
+    if (number := _signal_of(code)) is not None:
+        evidence.append(f"The command was ended by {number.name}.")
+    elif code == 0 and _hides_a_failure(scene):
+        evidence.append("The command went on, and exited with status 0.")
+    elif code is not None:
+        evidence.append(f"The command exited with status {code}.")
+    if scene.uncaught is not None and scene.failure is None:
+        lack = "a lack of" if scene.died_of_memory else "no lack of GPU"
+        evidence.append(f"The error that ended it names {lack} memory.")
+    return evidence
 
 
 def survival_evidence(scene: Scene) -> list[str]:
@@ -54,7 +60,15 @@ def survival_evidence(scene: Scene) -> list[str]:
 
 
 def has_failed(scene: Scene) -> bool:
-    return bool(_exit_code(scene)) or scene.failure is not None or scene.told is not None
+    return any((_exit_code(scene), scene.failure, scene.told, scene.uncaught))
+
+
+def _hides_a_failure(scene: Scene) -> bool:
+    """A script's status is that of its last line, whatever became of those before."""
+    if scene.victim is None or (scene.uncaught is None and scene.failure is None):
+        return False
+    own = "exit", scene.victim.process.pid
+    return all((event.kind, event.pid) != own for _, event, _ in scene.events)
 
 
 def _host_memory(scene: Scene) -> Verdict | None:

@@ -34,8 +34,12 @@ def oom(time, request, tensors, pool, free=None, cap=None, limit=None, name="pyt
     return time, {"kind": "oom", "uuid": simulated_uuid(0), "pid": pid, "oom": failure}
 
 
-def exits(time, code):
-    return time, {"kind": "exit", "pid": 1, "code": code}
+def exits(time, code, pid=1):
+    return time, {"kind": "exit", "pid": pid, "code": code}
+
+
+def uncaught(time, *, of_memory):
+    return time, {"kind": "uncaught", "pid": 1, "code": int(of_memory)}
 
 
 def probed(

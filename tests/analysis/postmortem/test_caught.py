@@ -1,13 +1,15 @@
 """A program that catches a failed allocation, and goes on."""
 
+import json
 import shlex
 
 import pytest
 
 from gpuprof.model.sizes import GIB
-from tests.analysis.postmortem.probed_stories import error_text, exits, oom, probed
-from tests.analysis.postmortem.stories import at, history, job
+from tests.analysis.postmortem.probed_stories import error_text, exits, oom, probed, uncaught
+from tests.analysis.postmortem.stories import at, history, job, ramp
 
+SCRIPT = 77
 SKIPPED_BATCH = oom(100, 60, 30, 30, free=49.5), error_text(60, 30, 0, 49.5)
 AT_ITS_CAP = (
     oom(130, 4, 30, 30, free=49.5, cap=32),
@@ -15,10 +17,10 @@ AT_ITS_CAP = (
 )
 
 
-def story(*events, end=105, code=1, busy_until=105):
+def story(*events, end=105, code=1, busy_until=105, command=1):
     """It allocates ten times a second while it is busy."""
-    victim = job(1, (0, 30.5), (end, None))
-    snapshots = history([victim], end + 5, events=[*events, exits(end, code)], quiet=1)
+    victim = job(1, (0, 30.5), (end, None), parent_pid=SCRIPT)
+    snapshots = history([victim], end + 5, events=[*events, exits(end, code, command)], quiet=1)
     return probed(snapshots, busy_until=busy_until, allocations_a_second=10)
 
 
@@ -76,3 +78,78 @@ def test_a_log_alone_points_to_its_last_error(cli, tmp_path):
 def test_a_suggested_command_works_as_printed(why, cli):
     (advice,) = why(story(SKIPPED_BATCH[0], code=0))()["advice"]
     assert "Cause  too_large" in cli(*shlex.split(advice.partition("gpuprof ")[2])).stdout
+
+
+@pytest.mark.parametrize(
+    ("of_memory", "end", "busy_until", "cause"),
+    [
+        (True, 120, 120, "too_large"),
+        (False, 102, 102, "none"),
+        (False, 110, 0, "none"),
+        (False, 101, 0, "too_large"),
+    ],
+    ids=["raised after a checkpoint", "a bug a step later", "a bug after a pause", "it gives up"],
+)
+def test_the_error_that_ended_it_settles_the_matter(why, of_memory, end, busy_until, cause):
+    error = uncaught(end, of_memory=of_memory)
+    ask = why(story(SKIPPED_BATCH[0], error, end=end, busy_until=busy_until))
+
+    assert ask("--pid", 1)["cause"] == cause
+    assert ("carried on" in ask()["summary"]) == (cause == "none")
+
+
+@pytest.mark.parametrize("ending", [[uncaught(101, of_memory=True)], []], ids=["seen", "unseen"])
+@pytest.mark.parametrize("question", [(), ("--pid", 1), ("--at", at(100))])
+def test_a_script_that_goes_on_does_not_clear_the_job_that_died(why, ending, question):
+    snapshots = story(SKIPPED_BATCH[0], *ending, end=101, code=0, busy_until=0, command=SCRIPT)
+
+    answer = why(snapshots)(*question)
+
+    assert answer["verdict"] == ("too_large", 1, 1)
+    assert "caught" not in answer["text"]
+
+
+def test_a_launcher_that_succeeds_clears_a_worker_that_went_on(why):
+    assert why(story(SKIPPED_BATCH[0], code=0, command=SCRIPT))()["cause"] == "none"
+
+
+def test_the_log_does_not_blame_an_error_that_the_probe_saw_survived(why, tmp_path):
+    (log := tmp_path / "job.log").write_text(SKIPPED_BATCH[1])
+    assert why(story(SKIPPED_BATCH[0]))("--pid", 1, "--log", log)["cause"] == "none"
+
+
+def test_the_log_gives_the_request_of_an_error_that_jax_caught(why, tmp_path):
+    (log := tmp_path / "job.log").write_text(
+        "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 70.00GiB."
+    )
+    events = [oom(100, None, 20, 60, limit=60, name="jax"), exits(110, 0)]
+    snapshots = history([job(1, (0, 60.5), (110, None))], 115, events=events)
+
+    answer = why(probed(snapshots, (0, 20), name="jax", busy_until=110))("--log", log)
+
+    assert (answer["cause"], answer["requested_bytes"]) == ("none", 70 * GIB)
+    assert "needed 90.0 GiB" in answer["evidence"][1]
+
+
+def test_the_time_of_a_failure_names_it_though_a_fatal_one_follows(why):
+    events = [SKIPPED_BATCH[0], (105, AT_ITS_CAP[0][1])]
+    assert why(story(*events, end=106))("--at", at(100))["cause"] == "too_large"
+
+
+def test_the_report_has_the_job_that_died_in_a_script_that_succeeded(why, cli, tmp_path):
+    ending = uncaught(101, of_memory=True)
+    why(story(SKIPPED_BATCH[0], ending, end=101, code=0, command=SCRIPT))
+
+    findings = json.loads(cli("report", tmp_path / "history", "--json").stdout)["findings"]
+
+    (shortage,) = (finding for finding in findings if finding["kind"] == "shortage")
+    assert shortage["next_step"].endswith(f"--at {at(100)}")
+
+
+@pytest.mark.parametrize(
+    ("steps", "cause"), [(ramp(100, 130, 30, 79.9, 60), "leak"), ([(100, 30)], "unknown")]
+)
+def test_a_librarys_own_lack_of_memory_is_never_cleared(why, steps, cause):
+    events = [uncaught(131, of_memory=True), exits(131, 1)]
+    snapshots = history([job(1, *steps, (131, None))], 135, 0.5, events=events)
+    assert why(probed(snapshots), interval=0.5)("--pid", 1)["cause"] == cause

@@ -91,6 +91,11 @@ def test_it_picks_its_own_failure_and_gets_the_neighbours_name(why, log, sentenc
     assert words in answer["evidence"][-1]
 
 
+def test_of_two_jobs_of_about_its_size_the_exact_one_is_taken(why, log):
+    jobs = [job(1, (0, 76.5), (100, None)), job(2, (200, 78), (300, None))]
+    assert why(history(jobs, 310))(*log(error_text(8, 76, 0, 3.5)))["victim"]["pid"] == 1
+
+
 def test_a_log_of_another_card_is_not_joined_unless_asked(why, log):
     ask, arguments = why(failing("limit")), log(error_text(8, 12, 0, 3.5, card=16))
 
