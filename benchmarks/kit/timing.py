@@ -3,33 +3,32 @@
 import os
 import statistics
 import subprocess
-import tempfile
-import time
+import sys
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+
+from benchmarks.kit.bench import PROGRAMS
 
 
 class Cost(NamedTuple):
     seconds: float
     peak_bytes: float
-    """The most resident memory. Linux counts this process's own as a floor: keep that small."""
+    """The most resident memory."""
 
 
 def run_once(command: Sequence[object], env: Mapping[str, str] | None = None) -> Cost:
     """Its output is dropped. A command that fails is an error, never a figure."""
     words = [str(word) for word in command]
-    with tempfile.TemporaryFile("w+") as log:
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            words, env={**os.environ, **(env or {})}, stdout=subprocess.DEVNULL, stderr=log
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            log.seek(0)
-            raise RuntimeError(f"{' '.join(words)} exited with {process.returncode}: {log.read()}")
-    return Cost(seconds, usage.ru_maxrss * 1024)
+    timed = subprocess.run(
+        [sys.executable, "-I", "-S", PROGRAMS / "timer.py", *words],
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        text=True,
+    )
+    if timed.returncode:
+        raise RuntimeError(f"{' '.join(words)} exited with {timed.returncode}: {timed.stderr}")
+    seconds, peak_bytes = timed.stdout.split()
+    return Cost(float(seconds), int(peak_bytes))
 
 
 def median_costs(
