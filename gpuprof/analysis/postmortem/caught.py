@@ -57,8 +57,9 @@ def post_mortem_of(scene: Scene, failure: FailureLead, *, asked: bool) -> PostMo
     assert scene.victim is not None
     found, victim, inside = explain(scene), scene.victim, scene.victim.inside
     went_on = bool(inside and scene.failure and inside.went_on_after(scene.failure, victim.left))
-    own_exit = failure.exit is not None and failure.exit.pid == victim.process.pid
-    succeeded = failure.succeeded and (own_exit or went_on)
+    # A script that ran on for long has the status of a later line.
+    ran_on = failure.exit is not None and failure.exit.time - victim.left > LATE_NEWS
+    succeeded = failure.succeeded and (went_on or not ran_on)
     survived = (succeeded or went_on) if failure.fatal is None else not failure.fatal
     if succeeded and not asked:
         return replace(

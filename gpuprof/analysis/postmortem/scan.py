@@ -132,7 +132,7 @@ class _Scan:
     def _note_failure(self, host: str | None, event: Event, time: int) -> None:
         if event.kind == "exit":
             while self._before_exit:
-                self._before_exit.pop().exit = event
+                self._before_exit.pop().exit = TimedEvent(time, event)
         if event.kind == "uncaught":
             own = [f for f in self._before_exit if f.lead.process == Process(pid=event.pid or 0)]
             for failure in own:

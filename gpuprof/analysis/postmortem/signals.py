@@ -65,7 +65,7 @@ def has_failed(scene: Scene) -> bool:
 
 def _hides_a_failure(scene: Scene) -> bool:
     """A script's status is that of its last line, whatever became of those before."""
-    if scene.victim is None or (scene.uncaught is None and scene.failure is None):
+    if scene.victim is None or scene.uncaught is None:
         return False
     own = "exit", scene.victim.process.pid
     return all((event.kind, event.pid) != own for _, event, _ in scene.events)

@@ -9,7 +9,7 @@ from gpuprof.analysis.postmortem.scene import LATE_NEWS, LEAD_UP, TOGETHER, Time
 from gpuprof.analysis.postmortem.signals import is_trouble
 from gpuprof.analysis.postmortem.watch import Fate
 from gpuprof.analysis.windows import gaps_between
-from gpuprof.model.snapshot import Event, Process
+from gpuprof.model.snapshot import Process
 from gpuprof.model.times import Window
 
 
@@ -33,7 +33,7 @@ class FailureLead:
     lead: Lead
     """Its process has only a PID."""
     requested_bytes: int | None
-    exit: Event | None = None
+    exit: TimedEvent | None = None
     """The end of the `gpuprof run` in which it happened."""
     fatal: bool | None = None
     """Whether it ended its process, where the probe saw the error that did."""
@@ -41,7 +41,7 @@ class FailureLead:
     @property
     def succeeded(self) -> bool:
         """Its command did, and nothing shows that this hides the failure."""
-        return self.exit is not None and self.exit.code == 0 and not self.fatal
+        return self.exit is not None and self.exit.event.code == 0 and not self.fatal
 
 
 @dataclass

@@ -98,19 +98,26 @@ def test_the_error_that_ended_it_settles_the_matter(why, of_memory, end, busy_un
     assert ("carried on" in ask()["summary"]) == (cause == "none")
 
 
-@pytest.mark.parametrize("ending", [[uncaught(101, of_memory=True)], []], ids=["seen", "unseen"])
+@pytest.mark.parametrize(
+    "ending",
+    [[uncaught(101, of_memory=True), exits(101, 0, SCRIPT)], [exits(130, 0, SCRIPT)]],
+    ids=["its error is seen", "the script runs on"],
+)
 @pytest.mark.parametrize("question", [(), ("--pid", 1), ("--at", at(100))])
 def test_a_script_that_goes_on_does_not_clear_the_job_that_died(why, ending, question):
-    snapshots = story(SKIPPED_BATCH[0], *ending, end=101, code=0, busy_until=0, command=SCRIPT)
+    victim = job(1, (0, 30.5), (101, None), parent_pid=SCRIPT)
+    snapshots = history([victim], 135, events=[SKIPPED_BATCH[0], *ending], quiet=1)
 
-    answer = why(snapshots)(*question)
+    answer = why(probed(snapshots))(*question)
 
     assert answer["verdict"] == ("too_large", 1, 1)
     assert "caught" not in answer["text"]
 
 
-def test_a_launcher_that_succeeds_clears_a_worker_that_went_on(why):
-    assert why(story(SKIPPED_BATCH[0], code=0, command=SCRIPT))()["cause"] == "none"
+@pytest.mark.parametrize("busy_until", [0, 105])
+def test_a_launcher_that_passes_on_its_success_clears_it(why, busy_until):
+    snapshots = story(SKIPPED_BATCH[0], code=0, busy_until=busy_until, command=SCRIPT)
+    assert why(snapshots)()["cause"] == "none"
 
 
 def test_the_log_does_not_blame_an_error_that_the_probe_saw_survived(why, tmp_path):
