@@ -36,7 +36,7 @@ def story():
 
 
 def ranges(page):
-    return page.locator(".plot").evaluate_all("all => all.map(plot => plot.layout.xaxis.range)")
+    return page.locator("div.plot").evaluate_all("all => all.map(plot => plot.layout.xaxis.range)")
 
 
 def first_chart(page):
@@ -73,7 +73,7 @@ def test_the_charts_zoom_together(open_page):
 def test_the_peak_is_drawn_and_a_gap_is_not_zero(open_page):
     page = open_page(story())
 
-    traces = page.locator(".plot").first.evaluate("plot => plot.data")
+    traces = page.locator("div.plot").first.evaluate("plot => plot.data")
     peak, gaps = (next(t for t in traces if t["name"] == name) for name in ("peak", "gaps"))
     heights = [y for y in peak["y"] if y is not None]
     assert (min(heights), max(heights)) == (31_360 / 1024, 81_360 / 1024)
