@@ -14,7 +14,7 @@ from gpuprof.analysis.postmortem.result import LogCheck, PostMortem
 from gpuprof.analysis.postmortem.scan import survey_of
 from gpuprof.analysis.postmortem.scene import Scene
 from gpuprof.analysis.postmortem.search import Search
-from gpuprof.analysis.postmortem.survey import Lead, distinct, is_suspect
+from gpuprof.analysis.postmortem.survey import Lead, Survey, distinct, is_suspect
 from gpuprof.analysis.postmortem.watch import Fate
 
 _MAX_REPLAYS = 8  # of each kind of lead
@@ -47,9 +47,11 @@ def _with_recordings(
 ) -> PostMortem:
     message, last = main_message(messages), main_message(messages[::-1])
     asked = bool(query.named) or query.at is not None
-    match = None if asked else _best_match(recordings, query, search, message)
-    if not asked and last is not message:
-        later = _best_match(recordings, query, search, last)
+    match = None
+    if not asked:
+        survey = survey_of(recordings, query.window, lambda lead, _: lead.process is not None)
+        match = _best_match(survey, search, message)
+        later = None if last is message else _best_match(survey, search, last)
         if later is not None and (match is None or _gives_way(match, later)):
             message, match = last, later
     found = match or search.find()
@@ -107,11 +109,8 @@ def _outlived(scene: Scene, request: int) -> bool:
     return any(size is None or log_check.is_same_figure(request, size) for size in sizes)
 
 
-def _best_match(
-    recordings: Sequence[Path], query: Query, search: Search, message: OomMessage
-) -> PostMortem | None:
+def _best_match(survey: Survey, search: Search, message: OomMessage) -> PostMortem | None:
     """Summaries pick a few leads, and a replay of each decides. Of equals, the latest."""
-    survey = survey_of(recordings, query.window, lambda lead, _: lead.process is not None)
     asked, own = message.figures.requested_bytes, log_check.own_size(message.figures)
 
     def promise(lead: Lead) -> tuple[bool, bool, bool, int]:
